@@ -8,6 +8,7 @@ from math import sqrt
 
 MAX_THRUST = 10.0
 DT = 0.5
+MAX_STEPS = 400  # the time limit; with the default tanks, no descent can last this long
 SOFT_SPEED = 1.0  # m/s; a touchdown under this is a success
 
 FAMILY_GRAVITY = (1.0, 3.7)
