@@ -7,18 +7,77 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from lander_env import episode
-from lander_env.settings import RENDER_MODES, Array, Settings
+from lander_env.display import METADATA, Display
+from lander_env.settings import Array, Settings
 
 
 class LanderEnv(gymnasium.Env[Array, Array]):
-    """Land a craft that falls straight down, on one throttled engine and a finite tank."""
+    """Land a craft that falls straight down, on one throttled engine and a finite tank.
 
-    metadata = {"render_modes": RENDER_MODES, "render_fps": 20}  # noqa: RUF012
+    `LunarLander-1D-v0` is this env with its defaults: the task of Schoenauer and Ronald (1994).
+    `LunarLander-1D-Family-v0` sets gravity=(1.0, 3.7), engine_gain=(0.6, 1.6),
+    altitude=(500, 1500) and fuel=None.
+
+    ## Action
+    One value in [−1, 1], mapped linearly to a thrust from 0 to `max_thrust`. Values outside are
+    clipped, and NaN is a ValueError.
+
+    ## Observation
+    Altitude (m), velocity (m/s, up positive) and fuel. The plant is not observed. With
+    `sensor_noise`, altitude and velocity each carry Gaussian noise of that standard deviation, so
+    altitude can read below 0. The observation at touchdown is exact: altitude 0, and the velocity
+    of contact. The space is wide enough for every reset option, so it is no guide to scale.
+
+    ## Dynamics
+    The craft starts at rest. A step lasts `dt` and burns thrust × dt of fuel, the last step too;
+    thrust is cut to what the tank allows. The acceleration, engine_gain × thrust − gravity, is
+    constant within a step and is integrated exactly, in float64. Contact is found inside a step,
+    even one whose two ends are above ground. In steps that start at or after `fault_time`, the
+    engine's gain is multiplied by `fault_gain`.
+
+    ## Reward
+    Let u = √(velocity² + 2 × gravity × altitude), the speed at which the craft would hit the
+    ground with its engine off. From the true state, a step earns
+
+        √u before − √u after − 2 × fuel burnt / tank, plus 10 for a touchdown under 1 m/s.
+
+    So a descent returns √(free fall's speed) − √(touchdown speed) − 2 × the share of the tank used,
+    plus the 10. Free fall earns 0 a step and hovering less. On one plant, every soft landing
+    outranks every hard one; at equal fuel the slower wins, and at equal speed the cheaper.
+
+    ## End of an episode
+    It terminates on contact with the ground; with an empty tank the craft falls on. The registered
+    envs truncate at 400 steps, longer than any flight on their own tanks and `dt`. With a smaller
+    `dt`, raise `max_episode_steps` to match.
+
+    ## Info
+    At reset: the six settings of the plant as drawn (`fault_time` is inf without a fault), and
+    `least_fuel`, that of the cheapest landing on a sound engine. At touchdown: `touchdown_speed`,
+    `is_success` (under 1 m/s) and `fuel_used`. Other steps have none.
+
+    ## Arguments
+    These set the plant. Each is a number, or a (low, high) range drawn uniformly at reset. Each is
+    also a key of `reset(options=...)`, where it holds for that episode only.
+
+        gravity=1.5       m/s²; engine_gain × max_thrust must exceed it
+        engine_gain=1.0   acceleration per unit of thrust
+        altitude=1000     m, at the start
+        fuel=100          the tank; None gives 1.25 × least_fuel
+        fault_time=None   s; None for no fault
+        fault_gain=1.0    the factor on the gain from then on
+
+    These hold for the env's life: max_thrust=10, dt=0.5, sensor_noise=0, dtype=np.float32 (or
+    np.float64, for both spaces) and render_mode=None ("rgb_array" or "human").
+    """
+
+    metadata = METADATA
 
     def __init__(self, **settings: Any) -> None:
         self._settings = Settings(**settings)
         self.render_mode = self._settings.render_mode
         self.observation_space, self.action_space = self._settings.spaces()
+        self._display = Display(self.render_mode)
+        self._steps = -1
         self._flying = False
 
     def reset(
@@ -31,7 +90,9 @@ class LanderEnv(gymnasium.Env[Array, Array]):
         self._plant = plant
         self._altitude, self._velocity, self._fuel = plant.altitude, 0.0, plant.fuel
         self._thrust, self._steps, self._flying = 0.0, 0, True
-        return self._observe(), {**plant._asdict(), "least_fuel": least}
+        if self.render_mode == "human":
+            self.render()
+        return self._observe(), dict(zip(episode.RESET_KEYS, (*plant, least), strict=True))
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if not self._flying:
@@ -57,12 +118,25 @@ class LanderEnv(gymnasium.Env[Array, Array]):
         if landed:
             self._flying = False
             speed = -self._velocity
-            info = {
-                "touchdown_speed": speed,
-                "is_success": episode.is_soft(speed),
-                "fuel_used": self._plant.fuel - self._fuel,
-            }
+            outcome = speed, episode.is_soft(speed), self._plant.fuel - self._fuel
+            info = dict(zip(episode.OUTCOME_KEYS, outcome, strict=True))
+        if self.render_mode == "human":
+            self.render()
         return self._observe(), reward, landed, False, info
+
+    def render(self) -> Any:
+        """In "rgb_array" mode a picture of the true state; in "human" mode it goes to a window."""
+        if self._steps < 0:
+            raise ResetNeeded("call reset() before render()")
+        state = self._altitude, self._velocity, self._fuel, self._thrust, self._steps
+        frames = self._display.render(
+            [episode.Snapshot(self._plant, self._settings.constants, *state)],
+            self.metadata["render_fps"],
+        )
+        return frames[0] if frames else None
+
+    def close(self) -> None:
+        self._display.close()
 
     def _observe(self) -> Array:
         altitude, velocity = self._altitude, self._velocity

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from lander_env import physics
 
 SUCCESS_BONUS = 10.0
+TANK_COST = 2.0  # under the bonus, so that no saving of fuel pays for a crash
 SIZED_TO_PLANT = -1.0  # stands for `fuel=None` among the bounds of the draws
 
 
@@ -23,12 +24,36 @@ class Plant(NamedTuple):
     fault_gain: float
 
 
+RESET_KEYS = (*Plant._fields, "least_fuel")
+OUTCOME_KEYS = ("touchdown_speed", "is_success", "fuel_used")
+
+
 class Constants(NamedTuple):
     """What an env keeps for life."""
 
     max_thrust: float
     dt: float
     sensor_noise: float
+
+
+class Snapshot(NamedTuple):
+    """All that is true of one lander at one moment."""
+
+    plant: Plant
+    constants: Constants
+    altitude: float
+    velocity: float
+    fuel: float
+    thrust: float
+    steps: float
+
+    @property
+    def landed(self) -> bool:
+        return self.altitude == 0.0
+
+    @property
+    def throttle(self) -> float:
+        return self.thrust / self.constants.max_thrust
 
 
 def draw_plant(low: Any, span: Any, uniforms: Any, max_thrust: float) -> tuple[Plant, float]:
@@ -45,7 +70,7 @@ def draw_plant(low: Any, span: Any, uniforms: Any, max_thrust: float) -> tuple[P
     return Plant(gravity, gain, altitude, fuel, fault_time, fault_gain), least
 
 
-def has_fault(plant: Plant, steps: int, dt: float) -> bool:
+def has_fault(plant: Plant, steps: float, dt: float) -> bool:
     """Whether the step that follows `steps` steps starts at or after the fault."""
     return (steps + 1e-9) * dt >= plant.fault_time  # 3 × 0.3 falls just short of 0.9
 
@@ -55,16 +80,21 @@ def is_soft(speed: Any) -> Any:
     return speed < physics.SOFT_SPEED
 
 
+def danger(altitude: float, velocity: float, gravity: float) -> float:
+    """√u, where u is the speed at which the craft would hit the ground with its engine off."""
+    return sqrt(physics.contact_speed(altitude, velocity, -gravity))
+
+
 def fly(
     plant: Plant,
     constants: Constants,
     altitude: float,
     velocity: float,
     fuel: float,
-    steps: int,
+    steps: float,
     action: float,
 ) -> tuple[float, float, float, float, float, bool]:
-    """One step: the new altitude, velocity and fuel, the thrust, the reward, and whether it landed."""
+    """One step: the new altitude, velocity and fuel, the thrust, the reward, and if it landed."""
     gravity, gain, _, tank, _, fault_gain = plant
     max_thrust, dt, _ = constants
     if has_fault(plant, steps, dt):
@@ -76,12 +106,10 @@ def fly(
         next_altitude = 0.0
         next_velocity = -physics.contact_speed(altitude, velocity, acceleration)
 
-    reward = 0.0
-    if thrust > 0.0:  # free fall keeps u² as it is, and an empty tank is never divided by
-        before = 1.0 + velocity * velocity + 2.0 * gravity * altitude
-        after = 1.0 + next_velocity * next_velocity + 2.0 * gravity * next_altitude
-        reward = 0.5 * log(before / after) - thrust * dt / tank
-    if landed and is_soft(-next_velocity):
+    reward = danger(altitude, velocity, gravity) - danger(next_altitude, next_velocity, gravity)
+    if thrust > 0.0:  # so the tank is not of size 0
+        reward -= TANK_COST * thrust * dt / tank
+    if landed & is_soft(-next_velocity):
         reward += SUCCESS_BONUS
     return next_altitude, next_velocity, max(fuel - thrust * dt, 0.0), thrust, reward, landed
 

@@ -1,4 +1,4 @@
-"""Numba compilation with a disk cache that can be trusted. Importing this makes `physics` jittable."""
+"""Numba compilation with a trustworthy disk cache. Importing this makes `physics` jittable."""
 
 import hashlib
 from collections.abc import Callable

@@ -1,6 +1,7 @@
 """The keyword arguments and reset options of both envs, checked once."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from math import inf
 from typing import Any
 
@@ -28,7 +29,7 @@ LIMITS = {
     "engine_gain": (1e-3, 1e3),
     "altitude": (1e-6, 1e9),
     "fuel": (0.0, 1e9),
-    "fault_time": (0.0, 1e9),
+    "fault_time": (0.0, inf),
     "fault_gain": (0.0, 10.0),
     "max_thrust": (1e-3, 1e6),
     "dt": (1e-6, 1e3),
@@ -106,14 +107,15 @@ class Settings:
             each = f", or an array of {self._num_envs} values" if self._num_envs else ""
             raise ValueError(f"{name} must be a number or a (low, high) range{each}, not {value!r}")
         low, high = values
-        if low > high:
-            raise ValueError(f"{name}'s range ({low:g}, {high:g}) must run from low to high")
+        if not low <= high < inf:
+            raise ValueError(f"{name}'s range ({low:g}, {high:g}) must be finite, low to high")
         return np.array([[low, high - low]])
 
     def _combine(self, ranges: Mapping[str, Array]) -> Array:
         weakest, heaviest = ranges["engine_gain"][:, 0], ranges["gravity"].sum(axis=1)
         require_lift(heaviest, weakest, self.constants.max_thrust)
-        if np.isinf(ranges["fault_time"]).any() and (ranges["fault_gain"] != (1.0, 0.0)).any():
+        never = np.isinf(ranges["fault_time"][:, 0]).all()
+        if never and (ranges["fault_gain"] != (1.0, 0.0)).any():
             raise ValueError("fault_gain needs a fault_time: the second at which the gain changes")
         return np.stack(np.broadcast_arrays(*(ranges[name] for name in Plant._fields)), axis=-1)
 
@@ -150,8 +152,8 @@ def require_lift(gravity: Array, engine_gain: Array, max_thrust: float) -> None:
         )
 
 
-def _float_type(dtype: DTypeLike) -> Any:
-    for known in (np.float32, np.float64):
-        if dtype in (known, known.__name__):
-            return known
+def _float_type(dtype: DTypeLike) -> "np.dtype[Any]":
+    with suppress(TypeError):
+        if dtype is not None and np.dtype(dtype) in (np.float32, np.float64):
+            return np.dtype(dtype)
     raise ValueError(f"dtype must be float32 or float64, not {dtype!r}")
