@@ -1,0 +1,46 @@
+"""The units held in memory."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any
+
+from serve.store import Record
+
+
+@dataclass(slots=True)
+class Unit:
+    """One state of a unit. A change makes a new one, so no prediction sees half of it."""
+
+    record: Record
+    bound: Any = None  # its weights as ONNX Runtime takes them, made on first use
+
+
+class Cache:
+    """Forgets the least recently used. Takes many names at once, as fleet calls bring them."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._units: OrderedDict[tuple[str, str], Unit] = OrderedDict()
+        self._lock = Lock()
+
+    def __len__(self) -> int:
+        return len(self._units)
+
+    def get(self, model: str, names: Sequence[str]) -> list[Unit | None]:
+        found = []
+        with self._lock:
+            for name in names:
+                unit = self._units.get(key := (model, name))
+                if unit is not None:
+                    self._units.move_to_end(key)
+                found.append(unit)
+        return found
+
+    def put(self, model: str, name: str, unit: Unit) -> None:
+        with self._lock:
+            self._units[model, name] = unit
+            self._units.move_to_end((model, name))
+            if len(self._units) > self._size:
+                self._units.popitem(last=False)

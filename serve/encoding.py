@@ -1,0 +1,39 @@
+"""Users' arguments as parts of a request. The server checks them, as `Controller` would."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evolve.shapes import as_rows
+from serve.channel import Channel
+from serve.v1 import quickstudy_pb2 as pb
+from serve.wire import pack
+
+
+class Encoder:
+    """For one model."""
+
+    def __init__(self, channel: Channel, model: str) -> None:
+        self._channel, self.model = channel, model
+
+    def tensor(self, name: str, values: ArrayLike) -> pb.Tensor:
+        try:
+            return pack(values)
+        except (TypeError, ValueError):
+            pass
+        # Not plain numbers: the common check converts them, or says what is wrong.
+        info = self._channel.call("GetModel", pb.GetModelRequest(model=self.model))
+        width = len(info.outputs if name in ("y", "actions") else info.inputs)
+        return pack(as_rows(name, values, width, np.float64).reshape(np.shape(values)))
+
+    def samples(self, x: ArrayLike, y: ArrayLike) -> pb.Experience:
+        return pb.Experience(samples=pb.Samples(x=self.tensor("x", x), y=self.tensor("y", y)))
+
+    def transitions(
+        self, observations: ArrayLike, actions: ArrayLike, next_observations: ArrayLike
+    ) -> pb.Experience:
+        transitions = pb.Transitions(
+            observations=self.tensor("observations", observations),
+            actions=self.tensor("actions", actions),
+            next_observations=self.tensor("next_observations", next_observations),
+        )
+        return pb.Experience(transitions=transitions)

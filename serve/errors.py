@@ -1,0 +1,39 @@
+"""The service's errors, and how they cross the wire as gRPC statuses."""
+
+from typing import Any
+
+import grpc
+
+from evolve import InputError
+
+
+class ServiceError(Exception):
+    """A call that failed for a reason other than bad input. `code` is its gRPC status."""
+
+    def __init__(self, message: str, code: grpc.StatusCode) -> None:
+        super().__init__(message, code)
+        self.code = code
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class StartError(Exception):
+    """Why a server cannot start, in words for its operator."""
+
+
+def status_of(error: Exception) -> tuple[grpc.StatusCode, str]:
+    """The status and message that tell a client about `error`."""
+    message = str(error)[:600]  # it may quote the request, and gRPC drops oversized trailers
+    if isinstance(error, ServiceError):
+        return error.code, message
+    if isinstance(error, InputError):
+        return grpc.StatusCode.INVALID_ARGUMENT, message
+    return grpc.StatusCode.INTERNAL, "the server failed; its log has the cause"
+
+
+def error_of(failed_call: Any) -> Exception:
+    """The inverse of `status_of`."""
+    if failed_call.code() is grpc.StatusCode.INVALID_ARGUMENT:
+        return InputError(failed_call.details())
+    return ServiceError(failed_call.details(), failed_call.code())

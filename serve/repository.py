@@ -1,0 +1,147 @@
+"""The models being served, kept in step with a folder."""
+
+import logging
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from grpc import StatusCode
+
+from evolve import Model, ModelError
+from serve.errors import ServiceError
+from serve.store import Store
+
+log = logging.getLogger(__name__)
+Value = TypeVar("Value")
+
+
+class Served(NamedTuple):
+    """One version of a model. A call holds on to it, so a reload never changes it in mid-call."""
+
+    name: str
+    model: Model
+
+
+class Stamp(NamedTuple):
+    """What changes when a file does."""
+
+    path: Path
+    inode: int
+    size: int
+    modified: int
+    status_changed: int
+
+
+def interface(model: Model) -> dict[str, object]:
+    """What clients and stored windows rely on. A new version of a model must keep it."""
+    return {
+        "inputs": model.inputs,
+        "outputs": model.outputs,
+        "data type": model.dtype.name,
+        "kind of data": model.learns_from,
+    }
+
+
+class Repository:
+    """One thread calls `scan`. The dicts are replaced, never edited, so any thread may read."""
+
+    def __init__(self, folder: Path, store: Store) -> None:
+        self._folder, self._store = folder, store
+        self.served: dict[str, Served] = {}
+        self.rejected: dict[str, str] = {}
+        self._handled: dict[str, list[Stamp]] = {}
+        self._last_seen = self._look()
+        self.scan()
+
+    def get(self, name: str) -> Served:
+        """Names are looked up among those found in the folder, and never become paths."""
+        if served := self.served.get(name):
+            return served
+        if reason := self.rejected.get(name):
+            message = f"model {name!r} is not served: {reason}"
+            raise ServiceError(message, StatusCode.FAILED_PRECONDITION)
+        known = ", ".join(sorted(self.served)) or "none"
+        raise ServiceError(f"unknown model {name[:80]!r}; served: {known}", StatusCode.NOT_FOUND)
+
+    def scan(self) -> None:
+        """Act on the files that have changed, and then stayed the same since the last scan."""
+        seen = self._look()
+        for name in sorted(seen.keys() | self._handled.keys()):
+            stamps = seen.get(name)
+            if stamps == self._handled.get(name) or stamps != self._last_seen.get(name):
+                continue
+            if stamps is None:
+                self._withdraw(name)
+                continue
+            self._handled[name] = stamps
+            try:
+                self._load(name, stamps)
+            except ServiceError as error:
+                self._handled[name] = []  # the store's fault and not the file's, so try again
+                self._reject(name, str(error))
+            except ModelError as error:
+                self._reject(name, str(error))
+            except Exception:  # no file may take the other models down
+                log.exception("model %r failed to load", name)
+                self._reject(name, "it failed to load; the server's log has the cause")
+        self._last_seen = seen
+
+    def _look(self) -> dict[str, list[Stamp]]:
+        found: dict[str, list[Stamp]] = {}
+        for path in sorted([*self._folder.glob("*.onnx"), *self._folder.glob("*/model.onnx")]):
+            name = path.stem if path.parent == self._folder else path.parent.name
+            try:
+                if path.is_file() and name.isprintable() and not name.startswith("."):
+                    at = path.stat()
+                    stamp = Stamp(path, at.st_ino, at.st_size, at.st_mtime_ns, at.st_ctime_ns)
+                    found.setdefault(name, []).append(stamp)
+            except OSError:  # gone since the listing
+                continue
+        return found
+
+    def _load(self, name: str, stamps: list[Stamp]) -> None:
+        if len(stamps) > 1:
+            raise ModelError(f"both {name}.onnx and {name}/model.onnx exist; remove one")
+        model = Model.load(stamps[0].path)
+        kept, units = self._store.model_file(name)
+        if model.to_bytes() != kept:
+            if units or name in self.served:
+                _check_compatible(Model.from_bytes(kept), model)
+            self._store.keep_model_file(name, model.to_bytes())
+        self._serve(name, model)
+        self.rejected = _without(self.rejected, name)
+
+    def _serve(self, name: str, model: Model) -> None:
+        model.warm_up()
+        self.served = self.served | {name: Served(name, model)}
+        log.info("serving model %r (%s, sha256 %.12s)", name, model.problem, model.digest)
+
+    def _reject(self, name: str, reason: str) -> None:
+        if self.rejected.get(name) == reason:
+            return
+        log.error("model %r: file rejected: %s", name, reason)
+        self.rejected = self.rejected | {name: reason}
+        # After a restart, the last good file comes from the store.
+        if name not in self.served and (kept := self._store.model_file(name)[0]):
+            try:
+                self._serve(name, Model.from_bytes(kept))
+            except ModelError as error:
+                log.error("model %r: its earlier file is unusable too: %s", name, error)
+
+    def _withdraw(self, name: str) -> None:
+        del self._handled[name]
+        self.served, self.rejected = _without(self.served, name), _without(self.rejected, name)
+        log.warning("model %r withdrawn, since its file is gone; its units are kept", name)
+
+
+def _check_compatible(old: Model, new: Model) -> None:
+    had = interface(old)
+    for what, value in interface(new).items():
+        if value != had[what]:
+            raise ModelError(
+                f"it is incompatible with the model that it replaces ({what}: {value}, "
+                f"not {had[what]}); serve it under another name"
+            )
+
+
+def _without(entries: dict[str, Value], name: str) -> dict[str, Value]:
+    return {key: value for key, value in entries.items() if key != name}

@@ -1,0 +1,1 @@
+"""Version 1 of the wire format, generated from protos/ by `python protos/generate.py`."""
