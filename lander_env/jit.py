@@ -1,12 +1,13 @@
 """Numba compilation with a trustworthy disk cache. Importing this makes `physics` jittable."""
 
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.extending import register_jitable
 
 from lander_env import physics
@@ -41,3 +42,18 @@ class Compiler:
             kernel.enable_caching()
         numba.config.CACHE_DIR = users_folder
         return cast(Function, kernel)
+
+
+@contextmanager
+def announce_compiling(tell: Callable[[str], None]) -> Iterator[None]:
+    """Say once, if a kernel is not in the cache, why the start is slow."""
+    messages = ["Compiling for this processor. That takes a few seconds, the first time only."]
+
+    def on_start(self: Any, compilation: Any) -> None:
+        if messages and compilation.data["dispatcher"].targetoptions.get("nogil"):
+            with suppress(IndexError):  # another thread was first
+                tell(messages.pop())
+
+    methods = {"on_start": on_start, "on_end": lambda *_: None}
+    with event.install_listener("numba:compile", type("Announcer", (event.Listener,), methods)()):
+        yield

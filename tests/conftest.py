@@ -1,9 +1,29 @@
 import os
 
+import pytest
 from hypothesis import settings
+
+import evolve
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def quick_run(tmp_path_factory, problem, **settings):
+    out = tmp_path_factory.mktemp("runs") / problem
+    evolve.run(problem, out=out, progress=False, **settings)
+    return out / "model.onnx"
+
+
+@pytest.fixture(scope="session")
+def lander_model(tmp_path_factory):
+    """The path of a briefly evolved lander, beside the rest of its run."""
+    return quick_run(tmp_path_factory, "lander", generations=5, population=2, plants=20)
+
+
+@pytest.fixture(scope="session")
+def regression_model(tmp_path_factory):
+    return quick_run(tmp_path_factory, "regression", generations=3, population=1, members=1000)

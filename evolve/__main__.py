@@ -1,0 +1,160 @@
+"""The command line. Commands import what they need, so that `--help` answers at once."""
+
+import json
+import sys
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+import evolve
+from evolve.methods import METHODS
+
+PATH = click.Path(path_type=Path)
+JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+SAMPLES = click.option("--samples", type=int, metavar="K", help="Samples that a unit adapts from.")
+STEPS = click.option("--steps", type=int, metavar="S", help="iRprop+ steps of an adaptation.")
+WORKERS = click.option("--workers", type=int, metavar="N", help="Threads.  [default: all cores]")
+SCHEDULER = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
+RESUME = click.option("--resume", is_flag=True, help="Go on from the checkpoints in DIR.")
+OUT = click.option("--out", type=PATH, required=True, metavar="DIR", help="Folder for the results.")
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (evolve.QuickstudyError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+        except evolve.Stopped as stop:
+            click.echo(stop, err=True)
+            sys.exit(128 + stop.signal)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="quickstudy", prog_name="quickstudy")
+def main() -> None:
+    """Evolve a tiny net for a family of problems, ready to adapt to each of its units."""
+
+
+def _assignments(context: click.Context, option: click.Parameter, texts: list[str]) -> Any:
+    found = {}
+    for text in texts:
+        name, equals, found[name] = text.partition("=")
+        if not equals:
+            raise click.BadParameter(f"expected NAME=VALUE, not {text!r}")
+        with suppress(tomllib.TOMLDecodeError):  # a bare word is a string
+            found[name] = tomllib.loads(text)[name]
+    return found
+
+
+@main.command()
+@click.argument("problem", required=False)
+@OUT
+@click.option("--method", metavar="NAME", help=f"{', '.join(METHODS)}.")
+@click.option("--inheritance", type=click.Choice(["none", "darwinian", "lamarckian"]))
+@click.option("--seed", type=int, metavar="N", help="[default: 0]")
+@click.option("--seeds", type=int, metavar="N", help="Search N times and keep the best.")
+@click.option("--generations", type=int, metavar="N")
+@click.option("--seconds", type=float, metavar="T", help="Search for this long instead.")
+@SAMPLES
+@STEPS
+@click.option("--unit", metavar="COLUMN", help="A table's column of unit names.")
+@click.option("--target", metavar="COLUMN[,COLUMN]", help="A table's columns to predict.")
+@click.option("--inputs", metavar="COLUMN,...", help="[default: the other numeric columns]")
+@WORKERS
+@SCHEDULER
+@click.option("--config", type=PATH, metavar="FILE.toml", help="Settings; options override them.")
+@click.option(
+    "--set",
+    "others",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_assignments,
+    help="Any setting.",
+)
+@RESUME
+def run(out: Path, others: dict[str, Any], **settings: Any) -> None:
+    """Evolve a net for PROBLEM.
+
+    PROBLEM is lander, lander-classic, regression, sinusoid, a table's path, gym:ENV_ID or
+    package.module:Name.
+    """
+    given = {name: value for name, value in settings.items() if value is not None}
+    for name in others.keys() & {*given, "out", "config", "progress"}:
+        raise click.UsageError(f"{name} cannot be given with --set here")
+    summary = evolve.run(out=out, **given, **others)
+    _show({k: v for k, v in summary.items() if k not in ("notes", "settings", "versions")})
+    click.echo(f"Wrote {out / 'model.onnx'} and {out / 'report.html'}")
+
+
+@main.command()
+@click.argument("model", type=PATH)
+@click.option(
+    "--seed", type=click.IntRange(0), default=0, help="Other members than the run's test."
+)
+@SAMPLES
+@STEPS
+@click.option("--table", metavar="PATH", help="Where the model's table is now.")
+@JSON
+def evaluate(model: Path, as_json: bool, **options: Any) -> None:
+    """Test MODEL in ONNX Runtime, on members that its search never saw."""
+    from evolve.analysis.evaluation import evaluate
+
+    given = {name: value for name, value in options.items() if value is not None}
+    _show(evaluate(evolve.Model.load(model), **given), as_json)
+
+
+@main.command()
+@click.argument("model", type=PATH)
+@JSON
+def inspect(model: Path, as_json: bool) -> None:
+    """Show what MODEL is: its columns, net, settings and scores."""
+    from evolve.analysis.evaluation import description
+
+    _show(description(evolve.Model.load(model)), as_json)
+
+
+@main.command()
+@click.argument("paper", type=click.Choice(["genetic-lander", "problem-classes"]))
+@OUT
+@click.option(
+    "--runs", type=click.IntRange(1, 10_000), help="Runs per arm.  [default: the paper's]"
+)
+@click.option("--generations", type=click.IntRange(1), help="[default: the paper's]")
+@WORKERS
+@SCHEDULER
+@RESUME
+def reproduce(paper: str, out: Path, **options: Any) -> None:
+    """Repeat the experiments of Schoenauer and Ronald, or of Hüsken and Sendhoff."""
+    from evolve.analysis.papers import reproduce
+
+    click.echo(f"Wrote {reproduce(paper, out, **options)}")
+
+
+def _show(values: Mapping[str, Any], as_json: bool = False) -> None:
+    click.echo(json.dumps(values, indent=2) if as_json else "\n".join(_lines(values)))
+
+
+def _lines(values: Mapping[str, Any], indent: str = "") -> Iterator[str]:
+    width = max(map(len, values), default=0)
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield f"{indent}{_text(name)}"
+            yield from _lines(value, indent + "  ")
+        else:
+            yield f"{indent}{_text(name):{width}}  {_text(value)}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value))
+    text = f"{value:.4g}" if isinstance(value, float) else str(value)
+    return text if text.isprintable() else repr(text)  # column names must not steer the terminal
+
+
+if __name__ == "__main__":
+    main(prog_name="python -m evolve")

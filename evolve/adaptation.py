@@ -1,0 +1,21 @@
+"""What an adaptation reports, and its limits."""
+
+from dataclasses import dataclass
+
+WINDOW = 128
+MAX_WINDOW = 100_000
+MAX_STEPS = 10_000
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """The loss on a unit's window with the inherited weights, and with the adapted ones.
+
+    For samples it is the mean squared error in the target's own units; several targets are first
+    brought to a common scale. For transitions it is the landing loss of simulated descents.
+    """
+
+    loss_before: float
+    loss_after: float
+    samples: int
+    steps: int

@@ -1,0 +1,1 @@
+"""Evaluation, waiting times, plots, reports and the papers' experiments."""

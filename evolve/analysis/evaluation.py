@@ -1,0 +1,51 @@
+"""Testing a model file again, on the problem and with the settings that it records."""
+
+from typing import Any
+
+import numpy as np
+
+from evolve.errors import InputError
+from evolve.net.model import Model
+from evolve.net.onnx_file import FORMAT_VERSION
+from evolve.problems import DATA_FRAME, problem_class
+from evolve.runs.settings import pick
+from evolve.shapes import Array
+
+
+def evaluate(
+    model: Model, seed: int = 0, table: str | None = None, **changes: Any
+) -> dict[str, Any]:
+    """The scores on unseen members. Seed 0, with no `changes`, repeats the run's own test."""
+    settings = model.card.settings
+    name = table or str(settings.get("problem", model.problem))
+    if name == DATA_FRAME:
+        raise InputError("this model was evolved from a DataFrame; give its file with --table")
+    kind = problem_class(name)
+    for setting in changes.keys() - kind.Settings.model_fields.keys():
+        raise InputError(f"{setting} is not a setting of the problem {model.problem}")
+    problem = kind(name, pick(kind.Settings, settings | changes))
+    if (problem.inputs, problem.outputs) != (model.inputs, model.outputs):
+        raise InputError(f"{name} does not have the inputs and outputs of this model")
+    if problem.digest != model.card.data_digest and problem.kind == "table":
+        raise InputError(
+            f"{name} is not the table that this model was evolved from, so its test units may "
+            "have been trained on"
+        )
+    return problem.test(model, seed)
+
+
+def description(model: Model) -> dict[str, Any]:
+    genome, metadata = model.genome, model.metadata
+
+    def spread(values: Array) -> dict[str, float]:
+        quantiles = np.quantile(values, [0, 0.5, 1]).tolist() if len(values) else []
+        return dict(zip(("min", "median", "max"), quantiles, strict=False))
+
+    net = model.size | {
+        "activation": "tanh" if genome.centred else "logistic",
+        "dtype": str(model.dtype),
+        "slopes": spread(genome.slopes),
+        "step_sizes": spread(genome.plasticity.step_sizes),
+    }
+    last = {name: metadata.pop(name) for name in ("settings", "scores")}
+    return {"format_version": FORMAT_VERSION, **metadata, "net": net, **last}

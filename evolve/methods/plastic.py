@@ -1,0 +1,185 @@
+"""`plastic`: evolve nets for how well they learn a member of the family from a few samples.
+
+In each generation every net lives through thousands of episodes, and passes on the average of what
+it learnt (`evolve.net.lifetime`). The better half, judged on validation members, each leave a copy
+and a mutant. Many founders of different shapes narrow to a small population.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from pydantic import Field
+
+from evolve.errors import InputError
+from evolve.methods import operators
+from evolve.methods.base import Inheritance, Job, Method, Result, State, Verdict, new_seed
+from evolve.methods.operators import Rng, rescaled
+from evolve.net.genome import Genome
+from evolve.net.lifetime import Rates, live
+from evolve.options import Hidden, Options, Stream
+from evolve.problems.base import Family, Problem
+
+FOUNDERS = 4  # times the population
+LAMARCK = 0.02  # c of equation 2 in Hüsken and Sendhoff, at the start
+SLOPE_RATE, STEP_SIZE_RATE = 0.3, 0.3  # beside 1 for the weights
+PARSIMONY = 0.02  # a net of twice the weights must be 1.4% better
+
+
+class PlasticSettings(Options):
+    inheritance: Inheritance = "lamarckian"
+    population: int = Field(4, ge=1, le=1_000)
+    hidden: Hidden | None = None  # every founder's layers; by default each has its own
+    max_weights: int = Field(5_000, ge=10, le=50_000)  # nets do not grow past this
+    evolve_topology: bool = True
+    evolve_slopes: bool = True
+    evolve_step_sizes: bool = True
+    lifetime: float = Field(1.0, gt=0, le=100)  # times the problem's own number of episodes
+
+
+class Plastic(Method):
+    Settings = PlasticSettings
+    problem: Family
+    settings: PlasticSettings
+
+    def __init__(self, problem: Problem, settings: PlasticSettings) -> None:
+        if not isinstance(problem, Family):
+            raise InputError(
+                f"plastic needs gradients and a family of members, which {problem.name} "
+                "does not have; use cma or genetic"
+            )
+        super().__init__(problem, settings)
+        self.generations = problem.regimen.generations
+
+    def _size(self, generation: int) -> int:
+        """The founders thin out by a quarter a generation, in pairs."""
+        size = self.settings.population
+        return 1 if size == 1 else max(size, 2 * round(size * FOUNDERS * 0.75**generation / 2))
+
+    def start(self, rng: Rng) -> State:
+        hidden, shape = self.settings.hidden, new_seed(rng)
+        founders = []
+        for _ in range(self._size(0)):
+            if self.settings.evolve_topology:
+                founders.append(self.problem.founder(rng, hidden))
+            else:
+                founder = self.problem.founder(np.random.default_rng(shape), hidden)
+                founders.append(operators.redraw_weights(founder, rng))
+        small = [net for net in founders if len(net.weights) <= self.settings.max_weights]
+        if not small:
+            raise InputError(
+                f"the first nets have {len(founders[0].weights)} weights or so, which is over "
+                f"max_weights; raise it, or set smaller hidden layers"
+            )
+        return State(small)
+
+    def ask(self, state: State, generation: int, rng: Rng) -> list[Job]:
+        seed = new_seed(rng)  # rivals meet the same members, so luck does not tell them apart
+        return [Job(genome, seed, generation) for genome in state.genomes]
+
+    def evaluate(self, job: Job) -> Result:
+        genome = job.genome
+        if self.settings.inheritance == "lamarckian":
+            genome = self._lived(job)
+        return Result(np.array([self.problem.validate(genome)]), genome)
+
+    def _lived(self, job: Job) -> Genome:
+        genome, regimen, settings = job.genome, self.problem.regimen, self.settings
+        # The pace falls without regard to the run's length, so a run can be extended exactly.
+        pace = (1 + job.generation / (0.2 * regimen.generations)) ** -1
+        rate = regimen.rate * pace
+        rates = Rates(
+            weights=rate,
+            slopes=rate * SLOPE_RATE * settings.evolve_slopes,
+            step_sizes=rate * STEP_SIZE_RATE * settings.evolve_step_sizes,
+            lamarck=LAMARCK * pace,
+            unadapted=regimen.unadapted,
+        )
+        rng = Stream.TRAINING.rng(job.seed)
+        batches = max(1, round(regimen.batches * settings.lifetime))
+        genes, sizes = live(
+            self.problem.episodes(genome, rng),
+            genome.net,
+            genome.genes,
+            genome.plasticity,
+            self.problem.settings.steps,
+            batches,
+            regimen.episodes,
+            rates,
+            rng,
+        )
+        step_sizes = genome.step_sizes.copy()
+        step_sizes[genome.plasticity.links.genes] = sizes
+        return replace(genome.with_genes(genes), step_sizes=step_sizes)
+
+    def tell(self, state: State, jobs: list[Job], results: list[Result], rng: Rng) -> Verdict:
+        ranked = sorted(results, key=lambda r: r.losses[0] * len(r.genome.weights) ** PARSIMONY)
+        sound = [result.genome for result in ranked if np.isfinite(result.losses[0])]
+        offspring = []
+        for index in range(self._size(jobs[0].generation + 1)):
+            parent = sound[index // 2 % len(sound)]
+            child = self._mutant(parent, rng) if index % 2 else parent
+            if self.settings.inheritance == "none":
+                child = operators.redraw_weights(child, rng)
+            offspring.append(child)
+        best = min(results, key=lambda result: result.losses[0])
+        return Verdict(State(offspring), best.genome, float(best.losses[0]))
+
+    def _mutant(self, genome: Genome, rng: Rng) -> Genome:
+        settings = self.settings
+        mutations: list[Callable[[Genome, Rng], Genome]] = [_renormalise]
+        mutations += [_change_prior] * 2 * (genome.pull > 0)
+        mutations += [_change_slopes] * settings.evolve_slopes
+        mutations += [_change_step_sizes, _change_plasticity] * settings.evolve_step_sizes
+        mutations += [_add_neuron, _add_neuron, _connect, _prune] * settings.evolve_topology
+        mutant = mutations[rng.integers(len(mutations))](genome, rng)
+        if settings.inheritance == "darwinian":
+            mutant = operators.jolt_weights(mutant, rng, rng.lognormal(np.log(0.02), 1.0))
+        fits = len(mutant.weights) <= settings.max_weights and len(mutant.slopes) <= 500
+        return mutant if fits and mutant.step_sizes.any() else genome
+
+
+def _usual_step_size(genome: Genome) -> float:
+    """New weights are plastic in a net whose weights mostly are."""
+    return float(np.median(genome.step_sizes))
+
+
+def _add_neuron(genome: Genome, rng: Rng) -> Genome:
+    return operators.add_neuron(genome, rng, 0.0, _usual_step_size(genome))
+
+
+def _connect(genome: Genome, rng: Rng) -> Genome:
+    count = 1 + len(genome.weights) // 30
+    return operators.add_connections(genome, rng, count, 0.0, _usual_step_size(genome))
+
+
+def _prune(genome: Genome, rng: Rng) -> Genome:
+    if rng.random() < 0.5:
+        return operators.remove_neuron(genome, rng)
+    return operators.remove_connections(genome, rng, 1 + len(genome.weights) // 50)
+
+
+def _change_slopes(genome: Genome, rng: Rng) -> Genome:
+    return replace(genome, slopes=rescaled(genome.slopes, rng, 0.1, share=0.3))
+
+
+def _renormalise(genome: Genome, rng: Rng) -> Genome:
+    return replace(genome, coefficients=rescaled(genome.coefficients, rng, 0.2, share=0.3))
+
+
+def _change_prior(genome: Genome, rng: Rng) -> Genome:
+    pull, noise = rescaled(np.array([genome.pull, genome.noise]), rng, 0.5).clip(1e-6, 10.0)
+    return replace(genome, pull=float(pull), noise=float(noise))
+
+
+def _change_step_sizes(genome: Genome, rng: Rng) -> Genome:
+    factor = float(rng.lognormal(0, 0.2))
+    step_sizes = rescaled(genome.step_sizes * factor, rng, 0.2, share=0.3)
+    return replace(genome, step_sizes=step_sizes, pull=genome.pull * factor**2)
+
+
+def _change_plasticity(genome: Genome, rng: Rng) -> Genome:
+    """Make a fixed weight plastic, or the reverse."""
+    step_sizes, weight = genome.step_sizes.copy(), rng.integers(len(genome.weights))
+    step_sizes[weight] = 0.0 if step_sizes[weight] else genome.plasticity.step_sizes.mean() / 10
+    return replace(genome, step_sizes=step_sizes)

@@ -1,0 +1,1 @@
+"""The net: its genome, its kernels and its file format."""

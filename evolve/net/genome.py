@@ -1,0 +1,215 @@
+"""The genome: everything that a net inherits, and the flat form of it that the kernels read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from evolve.shapes import Array
+
+BIAS = 0  # the node that always holds 1
+MAX_NEURONS = 1_000
+MAX_WEIGHTS = 100_000
+
+
+class Links(NamedTuple):
+    """Connections grouped by node: node j has those from `starts[j]` up to `starts[j + 1]`."""
+
+    starts: Array
+    nodes: Array  # the node at the other end
+    genes: Array  # the index of the weight
+
+
+class Net(NamedTuple):
+    """A net's structure. Its numbers travel apart, as `Genome.genes`."""
+
+    incoming: Links
+    outgoing: Links
+    columns: Array
+    offsets: Array
+    squashed: Array
+    output_offsets: Array
+    output_scales: Array
+    floor: float  # a neuron's lowest value: −1 for tanh, 0 for the logistic
+    bounded: bool
+
+
+class Plasticity(NamedTuple):
+    """Which weights learn, and how."""
+
+    links: Links
+    step_sizes: Array
+    pull: float
+    noise: float
+
+
+@dataclass(frozen=True, eq=False)
+class Genome:
+    """A feed-forward net of any topology.
+
+    Nodes are numbered: the bias, the features, then the neurons, of which the last are the outputs.
+    Connections run from lower to higher numbers, never from an output, and are sorted by target.
+
+    Feature f is `coefficients[f] · (input[columns[f]] − offsets[f])`, through tanh if `squashed[f]`:
+    the renormalisation of Schoenauer and Ronald. Neuron j is `F(slopes[j] · Σ weight · source)`,
+    where F is tanh if `centred` and else the logistic. Outputs skip F unless `bounded`, and reach
+    the user's units as `output_offsets + output_scales · value`.
+
+    `step_sizes` holds each weight's initial iRprop+ Δ; a weight with 0 is not plastic. `pull` and
+    `noise` are the prior of `evolve.net.rprop.learn`.
+    """
+
+    columns: Array
+    offsets: Array
+    coefficients: Array
+    squashed: Array
+    output_offsets: Array
+    output_scales: Array
+    sources: Array
+    targets: Array
+    weights: Array
+    step_sizes: Array
+    slopes: Array
+    centred: bool = True
+    bounded: bool = False
+    pull: float = 0.0
+    noise: float = 0.0
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.weights.dtype
+
+    @property
+    def first_neuron(self) -> int:
+        return 1 + len(self.columns)
+
+    @property
+    def first_output(self) -> int:
+        return self.nodes - len(self.output_scales)
+
+    @property
+    def nodes(self) -> int:
+        return self.first_neuron + len(self.slopes)
+
+    @property
+    def hidden(self) -> int:
+        return self.first_output - self.first_neuron
+
+    @cached_property
+    def output_variance(self) -> float:
+        """Turns a squared error on the net's own scale into the user's units."""
+        return float(np.mean(self.output_scales.astype(float) ** 2))
+
+    @cached_property
+    def genes(self) -> Array:
+        """Weights, slopes and coefficients in one vector."""
+        return np.concatenate([self.weights, self.slopes, self.coefficients])
+
+    def with_genes(self, genes: Array) -> Self:
+        cuts = [len(self.weights), len(self.weights) + len(self.slopes)]
+        weights, slopes, coefficients = np.split(genes.astype(self.dtype), cuts)
+        return replace(self, weights=weights, slopes=slopes, coefficients=coefficients)
+
+    def rewired(self, sources: Array, targets: Array, weights: Array, step_sizes: Array) -> Self:
+        """This genome with other connections, given in any order."""
+        order = np.lexsort((sources, targets))
+        return replace(
+            self,
+            sources=sources[order].astype(np.int32),
+            targets=targets[order].astype(np.int32),
+            weights=weights[order].astype(self.dtype),
+            step_sizes=step_sizes[order].astype(self.dtype),
+        )
+
+    @cached_property
+    def depths(self) -> Array:
+        """Each node's layer. Features are at 0, and so are neurons with only a bias: the contexts."""
+        depths = np.zeros(self.nodes, np.int32)
+        starts = self.net.incoming.starts
+        for node in range(self.first_neuron, self.nodes):
+            feeders = self.sources[starts[node] : starts[node + 1]]
+            depths[node] = 1 + depths[feeders[feeders != BIAS]].max(initial=-1)
+        depths[self.first_output :] = 1 + depths[: self.first_output].max()
+        return depths
+
+    @cached_property
+    def net(self) -> Net:
+        everything = np.arange(len(self.weights))
+        return Net(
+            self._links(everything, self.targets, self.sources),
+            self._links(np.argsort(self.sources, kind="stable"), self.sources, self.targets),
+            self.columns.astype(np.uint32),
+            self.offsets,
+            self.squashed,
+            self.output_offsets,
+            self.output_scales,
+            -1.0 if self.centred else 0.0,
+            self.bounded,
+        )
+
+    @cached_property
+    def plasticity(self) -> Plasticity:
+        plastic = np.flatnonzero(self.step_sizes)
+        links = self._links(plastic, self.targets, self.sources)
+        return Plasticity(links, self.step_sizes[plastic], float(self.pull), float(self.noise))
+
+    def _links(self, genes: Array, own_end: Array, other_end: Array) -> Links:
+        starts = np.searchsorted(own_end[genes], np.arange(self.nodes + 1))
+        # Unsigned indices spare Numba its check for negative ones.
+        return Links(*(part.astype(np.uint32) for part in (starts, other_end[genes], genes)))
+
+
+class Feature(NamedTuple):
+    """One renormalised view of an input column."""
+
+    column: int
+    offset: float
+    coefficient: float
+    squashed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """What a problem fixes about its nets: how they read inputs and how they scale outputs."""
+
+    features: Sequence[Feature]
+    output_offsets: Sequence[float]
+    output_scales: Sequence[float]
+    centred: bool = True
+    bounded: bool = False
+    dtype: str = "float32"
+
+    def layered(
+        self,
+        hidden: Sequence[int],
+        rng: np.random.Generator,
+        contexts: int = 0,
+        step_size: float = 0.0,
+    ) -> Genome:
+        """A random fully connected net. Context neurons have only a bias and feed the first layer."""
+        edges = np.cumsum([1, len(self.features), contexts, *hidden, len(self.output_scales)])
+        features, context, *layers = map(np.arange, edges[:-1], edges[1:])
+        pairs = [(BIAS, target) for target in context]
+        for feeders, layer in zip([[*features, *context], *layers], layers, strict=False):
+            pairs += [(source, target) for target in layer for source in [BIAS, *feeders]]
+        sources, targets = np.array(pairs, np.int32).T.copy()
+        weights = rng.normal(size=len(pairs)) / np.sqrt(np.bincount(targets)[targets])
+        weights[:contexts] = 0.0
+        columns, offsets, coefficients, squashed = zip(*self.features, strict=True)
+        return Genome(
+            columns=np.array(columns, np.int32),
+            offsets=np.array(offsets, self.dtype),
+            coefficients=np.array(coefficients, self.dtype),
+            squashed=np.array(squashed, bool),
+            output_offsets=np.array(self.output_offsets, self.dtype),
+            output_scales=np.array(self.output_scales, self.dtype),
+            sources=sources,
+            targets=targets,
+            weights=weights.astype(self.dtype),
+            step_sizes=np.full(len(pairs), step_size, self.dtype),
+            slopes=np.ones(edges[-1] - edges[1], self.dtype),
+            centred=self.centred,
+            bounded=self.bounded,
+        )

@@ -1,0 +1,122 @@
+"""The lander family, as evolution meets it and as one unit imagines its own plant."""
+
+from math import ceil, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from evolve.net.descents import (
+    ALTITUDE,
+    DEADLINE,
+    GAIN,
+    GRAVITY,
+    MAX_FLIGHT,
+    NOISE,
+    PLANT_ROWS,
+    TANK,
+    Descents,
+    as_descents,
+)
+from evolve.net.genome import Genome, Net, Plasticity
+from evolve.net.jit import implements, inline, kernel, lane_rows
+from evolve.net.lanes import LANES
+from evolve.net.lifetime import draw
+from evolve.net.passes import new_work
+from evolve.net.plant import identify
+from evolve.net.rprop import learn, new_learner
+from evolve.shapes import Array
+from lander_env.physics import (
+    DT,
+    FAMILY_ALTITUDE,
+    FAMILY_ENGINE_GAIN,
+    FAMILY_GRAVITY,
+    MAX_THRUST,
+    least_fuel,
+)
+
+PATIENCE = 1.6  # the engine stops after this many times the cheapest landing's duration
+N0 = 0.0
+N1 = 0.13
+SP = 0.0
+NS = 0.5
+
+
+@inline
+def _between(bounds: tuple[float, float], share: float) -> float:
+    return bounds[0] + share * (bounds[1] - bounds[0])
+
+
+@inline
+def set_plant(
+    plants: Array, lane: int, altitude: float, gravity: float, gain: float, noise: float
+) -> None:
+    """Set a lane up for the landing loss: a bottomless tank, and a deadline in its place."""
+    # Thrust must undo all that gravity adds, so fuel is proportional to duration.
+    duration = least_fuel(altitude, gravity, gain, MAX_THRUST) * gain / gravity
+    plants[ALTITUDE, lane], plants[GRAVITY, lane], plants[GAIN, lane] = altitude, gravity, gain
+    plants[TANK, lane], plants[NOISE, lane] = 1e6, noise
+    plants[DEADLINE, lane] = min(ceil(PATIENCE * duration / DT), MAX_FLIGHT)
+
+
+class Landers(NamedTuple):
+    """A family: a plant to learn on, and the same plant from other altitudes as the exam."""
+
+    lesson: Descents
+    exam: Descents
+
+
+@implements(draw, Landers, returns_arrays=True)
+def _draw(family: Landers, net: Net, rng: np.random.Generator) -> tuple[Descents, Descents]:
+    gravity = _between(FAMILY_GRAVITY, rng.random())
+    gain = _between(FAMILY_ENGINE_GAIN, rng.random())
+    noise = N1 if rng.random() < NS else N0
+    for task in (family.lesson, family.exam):
+        for lane in range(LANES):
+            altitude = _between(FAMILY_ALTITUDE, (lane + rng.random()) / LANES)
+            set_plant(
+                task.plants,
+                lane,
+                altitude,
+                gravity + (SP + noise) * (rng.random() - 0.5) * 2.5,
+                gain + (SP + noise) * (rng.random() - 0.5) * 0.4,
+                noise,
+            )
+    return family.lesson, family.exam
+
+
+@kernel
+def _learn_plants(
+    net: Net, genes: Array, plasticity: Plasticity, plants: Array, jitter: Array, steps: int
+) -> tuple[Array, float, float]:
+    block, learnt = lane_rows(PLANT_ROWS, genes), genes.copy()
+    for lane in range(LANES):
+        altitude = _between(FAMILY_ALTITUDE, (lane + 0.5) / LANES)
+        set_plant(block, lane, altitude, plants[lane, 0], plants[lane, 1], plants[lane, 2])
+    task, learner, work = (
+        as_descents(net, block, jitter),
+        new_learner(plasticity),
+        new_work(net, genes),
+    )
+    before, after = learn(task, None, net, learnt, plasticity, steps, learner, work)
+    return learnt, before, after
+
+
+def new_jitter(rng: np.random.Generator) -> Array:
+    """Unit noise for both sensors at every step of a block of descents."""
+    return rng.standard_normal((2 * MAX_FLIGHT + 2, LANES), np.float32)
+
+
+_JITTER = new_jitter(np.random.default_rng(0))
+_SPREAD = np.random.default_rng(1).uniform(-sqrt(3), sqrt(3), (LANES // 2, 2))
+_SPREAD = np.stack([_SPREAD, -_SPREAD], axis=1).reshape(LANES, 2)
+
+
+def learn_transitions(genome: Genome, rows: Array, steps: int) -> tuple[Array, float, float]:
+    """Learn to land the plants that the transitions leave possible, on sensors as noisy as theirs."""
+    plant = identify(rows)
+    plants = plant.mean + _SPREAD @ np.linalg.cholesky(plant.covariance).T
+    # Only plants that can land have a landing loss.
+    gravity = plants[:, 0].clip(0.1, 100.0)
+    gain = plants[:, 1].clip(1.1 * gravity / MAX_THRUST, 100.0)
+    plants = np.column_stack([gravity, gain, np.full(LANES, plant.noise)])
+    return _learn_plants(genome.net, genome.genes, genome.plasticity, plants, _JITTER, steps)

@@ -1,0 +1,116 @@
+"""A genome as an ONNX graph of standard operators, and where each of its numbers sits in it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from onnx import GraphProto, helper, numpy_helper
+
+from evolve.net.genome import BIAS, Genome
+from evolve.shapes import Array
+
+
+class Layer(NamedTuple):
+    """Neurons of one depth, computed by one matrix product; missing connections are zeros in it."""
+
+    name: str
+    neurons: Array
+    reads: list[str]  # the earlier layers that it takes, side by side
+    feeders: Array  # their nodes
+
+
+class Slots(NamedTuple):
+    """An initializer of `shape` holds `genes[numbers]` at the flat positions `places`."""
+
+    shape: tuple[int, ...]
+    places: Array
+    numbers: Array
+
+    def filled(self, genes: Array) -> Array:
+        tensor = np.zeros(self.shape, genes.dtype)
+        tensor.ravel()[self.places] = genes[self.numbers]
+        return tensor
+
+
+def layers(genome: Genome) -> list[Layer]:
+    neurons = np.arange(genome.first_neuron, genome.nodes)
+    depths = genome.depths[neurons]
+    earlier, found = {"features": np.arange(1, genome.first_neuron)}, []
+    for depth in np.unique(depths):
+        members = neurons[depths == depth]
+        name = "head" if depth == depths[-1] else f"layer{depth}" if depth else "context"
+        sources = genome.sources[np.isin(genome.targets, members)]
+        # A layer with only biases still reads the features, which give it its number of rows.
+        reads = [key for key, nodes in earlier.items() if np.isin(nodes, sources).any()]
+        reads = reads or ["features"]
+        found.append(Layer(name, members, reads, np.concatenate([earlier[key] for key in reads])))
+        earlier[name] = members
+    return found
+
+
+def slots(genome: Genome) -> dict[str, Slots]:
+    """The initializers that hold the genes, by name. Each gene is in exactly one."""
+
+    def vector(numbers: Array) -> Slots:
+        return Slots(numbers.shape, np.arange(len(numbers)), numbers)
+
+    first_slope = len(genome.weights)
+    coefficients = first_slope + len(genome.slopes) + np.arange(len(genome.columns))
+    found = {"renormalisation.coefficients": vector(coefficients)}
+    for name, neurons, _, feeders in layers(genome):
+        place = np.zeros(genome.nodes, int)
+        place[feeders], place[neurons] = np.arange(len(feeders)), np.arange(len(neurons))
+        inside, from_bias = np.isin(genome.targets, neurons), genome.sources == BIAS
+        links, biases = np.flatnonzero(inside & ~from_bias), np.flatnonzero(inside & from_bias)
+        places = place[genome.sources[links]] * len(neurons) + place[genome.targets[links]]
+        found[f"{name}.weights"] = Slots((len(feeders), len(neurons)), places, links)
+        found[f"{name}.biases"] = Slots(neurons.shape, place[genome.targets[biases]], biases)
+        found[f"{name}.slopes"] = vector(first_slope + neurons - genome.first_neuron)
+    return found
+
+
+def build_graph(genome: Genome, inputs: int) -> GraphProto:
+    tensors = {name: held.filled(genome.genes) for name, held in slots(genome).items()}
+    nodes = []
+
+    def apply(operator: str, name: str, *operands: str, **attributes: int) -> str:
+        nodes.append(
+            helper.make_node(operator, operands, [name], name, None, None, None, **attributes)
+        )
+        return name
+
+    def constant(name: str, value: Array) -> str:
+        tensors[name] = value
+        return name
+
+    x = "input"
+    if not np.array_equal(genome.columns, np.arange(inputs)):
+        columns = constant("renormalisation.columns", genome.columns.astype(np.int64))
+        x = apply("Gather", "columns", x, columns, axis=1)
+    x = apply("Sub", "centred", x, constant("renormalisation.offsets", genome.offsets))
+    scaled = "renormalised" if genome.squashed.any() else "features"
+    x = apply("Mul", scaled, x, "renormalisation.coefficients")
+    if genome.squashed.any():
+        chosen = constant("renormalisation.squashed", genome.squashed)
+        apply("Where", "features", chosen, apply("Tanh", "squashed", x), x)
+
+    for name, _, reads, _ in layers(genome):
+        x = reads[0] if len(reads) == 1 else apply("Concat", f"{name}.input", *reads, axis=1)
+        x = apply("Gemm", f"{name}.sum", x, f"{name}.weights", f"{name}.biases")
+        x = apply("Mul", f"{name}.sloped", x, f"{name}.slopes")
+        if name != "head" or genome.bounded:
+            x = apply("Tanh" if genome.centred else "Sigmoid", name, x)
+
+    if genome.bounded:  # ONNX Runtime's float32 sigmoids overshoot by a bit
+        lowest = constant("head.lowest", np.array(genome.net.floor, genome.dtype))
+        x = apply("Clip", "clipped", x, lowest, constant("head.highest", np.ones((), genome.dtype)))
+    x = apply("Mul", "scaled", x, constant("output.scales", genome.output_scales))
+    apply("Add", "output", x, constant("output.offsets", genome.output_offsets))
+
+    kind = helper.np_dtype_to_tensor_dtype(genome.dtype)
+    return helper.make_graph(
+        nodes,
+        "quickstudy",
+        [helper.make_tensor_value_info("input", kind, ["n", inputs])],
+        [helper.make_tensor_value_info("output", kind, ["n", len(genome.output_scales)])],
+        [numpy_helper.from_array(value, name) for name, value in tensors.items()],
+    )

@@ -1,0 +1,57 @@
+"""Predictions for rows of inputs, all in the user's units."""
+
+from math import isfinite
+
+from evolve.net.genome import Net
+from evolve.net.jit import inline, kernel, lane_rows
+from evolve.net.lanes import LANES, put, row, total
+from evolve.net.passes import forward, node_count, output
+from evolve.shapes import Array
+
+
+@inline
+def _predict_block(
+    net: Net, genes: Array, x: Array, out: Array, start: int, ends: Array, y: Array
+) -> bool:
+    """`ends` holds the block's inputs and then its outputs. Tells whether all were finite."""
+    count, poison = min(LANES, len(x) - start), 0.0
+    for lane in range(count):
+        for column in range(x.shape[1]):
+            ends[column, lane] = x[start + lane, column]
+    forward(net, genes, ends, y)
+    for column in range(x.shape[1]):
+        poison += total(row(ends, column) * 0.0)
+    for index in range(out.shape[1]):
+        put(ends, index, output(net, y, index))
+        poison += total(row(ends, index) * 0.0)
+        for lane in range(count):
+            out[start + lane, index] = ends[index, lane]
+    return isfinite(poison)
+
+
+@kernel
+def predict(net: Net, genes: Array, x: Array, out: Array) -> bool:
+    """Fill `out` with the predictions for `x`, and tell whether both are finite throughout."""
+    ends, y = lane_rows(max(x.shape[1], out.shape[1]), genes), lane_rows(node_count(net), genes)
+    for start in range(0, len(x), LANES):
+        if not _predict_block(net, genes, x, out, start, ends, y):
+            return False
+    return True
+
+
+@kernel
+def predict_each(
+    net: Net, genes: Array, plastic: Array, learnt: Array, x: Array, out: Array
+) -> bool:
+    """Like `predict`, but row i has `learnt[i]` in place of the genes numbered in `plastic`."""
+    ends, y = lane_rows(max(x.shape[1], out.shape[1]), genes), lane_rows(node_count(net), genes)
+    own = lane_rows(len(genes), genes)
+    for gene in range(len(genes)):
+        put(own, gene, genes[gene])
+    for start in range(0, len(x), LANES):
+        for lane in range(min(LANES, len(x) - start)):
+            for k in range(len(plastic)):
+                own[plastic[k], lane] = learnt[start + lane, k]
+        if not _predict_block(net, own, x, out, start, ends, y):
+            return False
+    return True

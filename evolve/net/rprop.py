@@ -1,0 +1,114 @@
+"""iRprop+ (Igel and Hüsken, 2000): the one learning rule of evolution and service alike."""
+
+from math import inf, log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evolve.net.genome import Links, Net, Plasticity
+from evolve.net.jit import allocating, inline, routine
+from evolve.net.passes import Work
+from evolve.shapes import Array
+
+GROWTH, SHRINKAGE, MAX_STEP_SIZE = 1.2, 0.5, 50.0
+PRIOR_SAMPLES = 2.0  # how many samples' worth of trust the inherited noise level gets
+
+
+def objective(task: Any, net: Net, genes: Array, wanted: Links | None, work: Work) -> float:
+    """A task's error; its gradient for the `wanted` weights is left in `work.gradient`.
+
+    Each kind of task `implements` this, and has a `count` of the observations behind its error.
+    """
+    raise NotImplementedError("only compiled code can call this")
+
+
+class Learner(NamedTuple):
+    """The state of iRprop+, with one entry per plastic weight."""
+
+    step_sizes: Array
+    signs: Array  # of the stored gradient: the product of two small gradients would underflow
+    moves: Array
+    inherited: Array
+    best: Array
+
+
+@allocating
+def new_learner(plasticity: Plasticity) -> Learner:
+    state = np.zeros((5, len(plasticity.step_sizes)), plasticity.step_sizes.dtype)
+    return Learner(state[0], state[1], state[2], state[3], state[4])
+
+
+@inline
+def irprop_plus(learner: Learner, gradient: Array, error_rose: bool) -> None:
+    """Set `learner.moves` to the next step."""
+    for k in range(len(learner.moves)):
+        sign = np.float32(gradient[k] > 0) - np.float32(gradient[k] < 0)
+        agreement = sign * learner.signs[k]
+        factor = GROWTH if agreement > 0 else SHRINKAGE if agreement < 0 else 1.0
+        size = min(learner.step_sizes[k] * factor, MAX_STEP_SIZE)
+        retreat = -learner.moves[k] if error_rose else 0.0
+        learner.step_sizes[k] = size
+        learner.moves[k] = retreat if agreement < 0 else -sign * size
+        learner.signs[k] = 0.0 if agreement < 0 else sign
+
+
+@inline
+def _with_prior(
+    error: float, count: int, genes: Array, plasticity: Plasticity, learner: Learner, work: Work
+) -> float:
+    """Turn a mean squared error E, and its gradient, into the negative log posterior
+
+        log(E + noise / n) + pull / (n + 2) · Σ ((w − inherited w) / initial Δ)²
+
+    of a Gaussian prior on the weights and noise of unknown size. Samples that the net can explain
+    are fitted exactly; few or noisy ones move it only as far as they justify.
+    """
+    spread = error + plasticity.noise / count
+    pull, distance = plasticity.pull / (count + PRIOR_SAMPLES), 0.0
+    for k, size in enumerate(plasticity.step_sizes):
+        moved = (genes[plasticity.links.genes[k]] - learner.inherited[k]) / size
+        distance += moved * moved
+        work.gradient[k] = work.gradient[k] / spread + 2.0 * pull * moved / size
+    return log(spread) + pull * distance
+
+
+@routine
+def learn(
+    task: Any,
+    check: Any,
+    net: Net,
+    genes: Array,
+    plasticity: Plasticity,
+    steps: int,
+    learner: Learner,
+    work: Work,
+) -> tuple[float, float]:
+    """Take `steps` steps on `task` and leave the best weights seen in `genes`.
+
+    Best means on the `check` task (cross-validation), unless that is None. Returns the error on
+    `task` before and after.
+    """
+    plastic = plasticity.links.genes
+    for k, gene in enumerate(plastic):
+        learner.step_sizes[k] = plasticity.step_sizes[k]
+        learner.signs[k] = learner.moves[k] = 0.0
+        learner.inherited[k] = learner.best[k] = genes[gene]
+    before = after = last_cost = best_merit = inf
+    for step in range(steps + 1):
+        cost = error = objective(task, net, genes, plasticity.links, work)
+        if plasticity.pull > 0.0:
+            cost = _with_prior(error, task.count, genes, plasticity, learner, work)
+        merit = cost if check is None else objective(check, net, genes, None, work)
+        if step == 0:
+            before = after = error
+        if merit < best_merit:
+            best_merit, after = merit, error
+            for k, gene in enumerate(plastic):
+                learner.best[k] = genes[gene]
+        irprop_plus(learner, work.gradient, cost > last_cost)
+        last_cost = cost
+        for k, gene in enumerate(plastic):
+            genes[gene] += learner.moves[k]
+    for k, gene in enumerate(plastic):
+        genes[gene] = learner.best[k]
+    return before, after

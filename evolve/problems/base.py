@@ -1,0 +1,118 @@
+"""What a problem gives the methods, the loop and the reports."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from evolve.net.genome import Genome
+from evolve.net.lifetime import assess
+from evolve.net.model import Model
+from evolve.options import Options, Stream
+from evolve.shapes import Array
+
+
+class Problem(ABC):
+    """Anything on which nets can be ranked. It is sent to workers, so it must pickle."""
+
+    Settings: ClassVar[type[Options]] = Options
+    learns_from: ClassVar[Literal["samples", "transitions"] | None] = None
+    default_method: ClassVar[str] = "cma"
+    nets_per_job: ClassVar[int] = 8  # how many `losses` should get at once
+    releases_gil: ClassVar[bool] = True
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    digest = ""  # of the user's data, so that a resumed run notices a change
+
+    def __init__(self, name: str, settings: Any) -> None:
+        self.name, self.settings = name, settings
+        self.notes: list[str] = []  # what the user should hear, such as rows left out
+
+    @property
+    def kind(self) -> str:
+        """What models and reports call the problem; unlike `name`, never a path."""
+        return self.name
+
+    @abstractmethod
+    def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
+        """A random net for a method that keeps its topology; small, unless `hidden` says."""
+
+    @abstractmethod
+    def losses(self, template: Genome, population: Array, seed: int) -> Array:
+        """The loss of each row of genes, all on the same training members, which `seed` picks."""
+
+    @abstractmethod
+    def validate(self, genome: Genome) -> float:
+        """The loss on fixed validation members. The lowest of a run wins."""
+
+    @abstractmethod
+    def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
+        """The scores to report: the file's, in ONNX Runtime, on members that no search saw."""
+
+
+class Exam(NamedTuple):
+    """One part of a net's fitness: the weights of its log errors before and after adaptation."""
+
+    family: Any  # anything that `evolve.net.lifetime.draw` takes
+    episodes: int
+    before: float
+    after: float
+
+
+class Regimen(NamedTuple):
+    """How `plastic` should live on a family."""
+
+    generations: int
+    batches: int  # in one life
+    episodes: int  # in one batch
+    rate: float  # Adam's, at the start
+    unadapted: float  # the weight of the error before adaptation, beside 1 for the error after
+
+
+class FamilySettings(Options):
+    steps: int = Field(10, ge=1, le=1_000)
+
+
+class Family(Problem):
+    """A problem with gradients, whose nets adapt to each member."""
+
+    default_method = "plastic"
+    regimen: Regimen
+
+    @abstractmethod
+    def founder(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
+        """A random net of a random promising shape, for `plastic` to start from."""
+
+    @abstractmethod
+    def episodes(self, genome: Genome, rng: np.random.Generator) -> Any:
+        """The training members, as `evolve.net.lifetime.draw` takes them. One thread's own."""
+
+    @abstractmethod
+    def exams(self, genome: Genome, rng: np.random.Generator) -> list[Exam]:
+        """The validation members."""
+
+    def validate(self, genome: Genome) -> float:
+        rng = Stream.VALIDATION.rng(0)
+        return self._fitness(genome, genome.genes, self.exams(genome, rng), rng)
+
+    def losses(self, template: Genome, population: Array, seed: int) -> Array:
+        members, regimen = self.episodes(template, Stream.TRAINING.rng(seed, 0)), self.regimen
+        exams = [Exam(members, regimen.episodes, regimen.unadapted, 1.0)]
+        return np.array(
+            [
+                self._fitness(template, genes, exams, Stream.TRAINING.rng(seed, 1))
+                for genes in population.astype(template.dtype, order="C")
+            ]
+        )
+
+    def _fitness(
+        self, genome: Genome, genes: Array, exams: list[Exam], rng: np.random.Generator
+    ) -> float:
+        """The weighted geometric mean of the errors."""
+        net, plasticity, steps = genome.net, genome.plasticity, self.settings.steps
+        errors = [assess(e.family, net, genes, plasticity, steps, e.episodes, rng) for e in exams]
+        weights = [(exam.before, exam.after) for exam in exams]
+        return float(np.exp(np.average(np.log(np.add(errors, 1e-30)), weights=weights)))

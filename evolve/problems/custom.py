@@ -1,0 +1,65 @@
+"""A user's own family: a class with `inputs`, `outputs` and `sample(rng, n)`."""
+
+import hashlib
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from evolve.errors import InputError, RunError, describe
+from evolve.problems.labelled import Sampled, SampledSettings, Units
+from evolve.shapes import Array, as_rows
+
+PROTOCOL = ("inputs", "outputs", "sample")
+
+
+class Custom(Sampled):
+    """Members on which the user's code raises, or gives NaN, are left out and counted."""
+
+    knots = (0, 0, 4, 12)
+
+    def __init__(self, name: str, settings: SampledSettings) -> None:
+        try:
+            kind = resolve_name(name)
+            missing = [part for part in PROTOCOL if not hasattr(kind, part)]
+            if missing:
+                raise InputError(f"it lacks {', '.join(missing)}")
+            self._family = kind() if isinstance(kind, type) else kind
+            self.inputs, self.outputs = _names(self._family.inputs), _names(self._family.outputs)
+        except Exception as error:
+            raise InputError(f"cannot load the problem {name}: {describe(error)}") from error
+        super().__init__(name, settings)
+        self.digest = hashlib.sha256(self.training.rows.data).hexdigest()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers need only the drawn members, so they need not have the user's code."""
+        return {**vars(self), "_family": None}
+
+    def sample(self, rng: np.random.Generator, n: int) -> tuple[Array, Array]:
+        x, y = self._family.sample(rng, n)
+        x = as_rows("the x from sample()", x, len(self.inputs), np.float32)
+        y = as_rows("the y from sample()", y, len(self.outputs), np.float32)
+        if not len(x) == len(y) == n:
+            raise InputError(f"sample() was asked for {n} rows and gave {len(x)} x, {len(y)} y")
+        order = rng.permutation(n)  # a simulator may well give them sorted
+        return x[order], y[order]
+
+    def _draw(self, members: int, rows: int, rng: np.random.Generator) -> Units:
+        units, failed, cause = [], 0, ""
+        for _ in range(members):
+            try:
+                units.append(np.column_stack(self.sample(rng, rows)))
+            except Exception as error:
+                failed, cause = failed + 1, cause or describe(error)
+            if failed > members / 2 or (failed >= 20 and not units):
+                raise RunError(f"{self.name} fails on most members: {cause}")
+        if failed:
+            self.notes.append(f"Left out {failed} of {members} members that failed: {cause}")
+        return Units.of(units)
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    names = (given,) if isinstance(given, str) else given
+    if not (isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names)):
+        raise InputError(f"inputs and outputs must each be a list of names, not {given!r}")
+    return tuple(names)

@@ -1,0 +1,184 @@
+"""Families whose members give labelled samples: tables, formulas and users' simulators."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from evolve.errors import InputError
+from evolve.net.genome import Feature, Frame, Genome
+from evolve.net.jit import lane_blocks
+from evolve.net.lanes import LANES
+from evolve.net.model import Model
+from evolve.net.pool import Pool
+from evolve.options import Stream
+from evolve.problems.base import Exam, Family, FamilySettings, Regimen
+from evolve.shapes import Array
+
+TEST_EPISODES, TEST_ROWS = 2_000, 200
+MAX_KNOTS = 64  # steep copies of the inputs, all columns together
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Unit u has `rows[starts[u] : starts[u + 1]]`: float32, inputs then targets, two at least."""
+
+    rows: Array
+    starts: Array
+
+    @classmethod
+    def of(cls, units: Sequence[Array]) -> Self:
+        """Each unit's rows must come in random order."""
+        return cls(np.concatenate(units, dtype=np.float32), np.cumsum([0, *map(len, units)]))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, unit: int) -> Array:
+        return self.rows[self.starts[unit] : self.starts[unit + 1]]
+
+    def trials(
+        self, samples: int, count: int, rng: np.random.Generator
+    ) -> list[tuple[Array, Array]]:
+        """Rows to adapt on and other rows to be judged on, for about `count` draws of a unit.
+
+        Units are drawn equally often. A unit too small for `samples` keeps one row back.
+        """
+        chosen = rng.permutation(len(self))[:count]
+        found = []
+        for unit in np.tile(chosen, count // len(chosen)):
+            rows = self[unit]
+            order = rng.choice(len(rows), min(len(rows), samples + TEST_ROWS), replace=False)
+            cut = min(samples, len(rows) - 1)
+            found.append((rows[order[:cut]], rows[order[cut:]]))
+        return found
+
+
+class LabelledSettings(FamilySettings):
+    samples: int = Field(10, ge=1, le=1_000)
+
+
+class Labelled(Family):
+    """Three disjoint sets of units. Scaling comes from the training units alone."""
+
+    Settings = LabelledSettings
+    learns_from = "samples"
+    knots: Sequence[int] = (0,)  # the choices of how many steep copies of each input a founder has
+
+    training: Units
+    validation: Units
+
+    @abstractmethod
+    def unseen(self, seed: int) -> Units:
+        """The test units."""
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        rows = self.training.rows
+        spread = rows.std(axis=0, dtype=float)
+        return rows.mean(axis=0, dtype=float), np.where(spread > 0, spread, 1.0)
+
+    def frame(self, knots: int = 0) -> Frame:
+        """Standardised columns, and a steep tanh across each of `knots` quantile bins of an input.
+
+        This is the renormalisation of Schoenauer and Ronald. It lets a small net follow sharp turns.
+        """
+        (mean, spread), inputs = self._moments, len(self.inputs)
+        features = [Feature(column, mean[column], 1 / spread[column]) for column in range(inputs)]
+        sample = self.training.rows[:: 1 + len(self.training.rows) // 20_000]
+        shares = np.linspace(0, 1, min(knots, MAX_KNOTS // inputs) + 1)
+        for column in range(inputs):
+            edges = np.unique(np.quantile(sample[:, column], shares)).astype(float)
+            features += [
+                Feature(column, (a + b) / 2, 2 / (b - a), True) for a, b in pairwise(edges)
+            ]
+        return Frame(features, mean[inputs:].tolist(), spread[inputs:].tolist())
+
+    def _with_contexts(
+        self, frame: Frame, hidden: Sequence[int], contexts: int, rng: np.random.Generator
+    ) -> Genome:
+        """Sign steps on every weight wreck a net that has seen ten samples, so only contexts learn."""
+        genome = frame.layered(hidden, rng, contexts)
+        step_sizes = np.where(np.arange(len(genome.weights)) < contexts, 0.05, 0.0)
+        return replace(genome, step_sizes=step_sizes.astype(genome.dtype), pull=0.01, noise=0.003)
+
+    def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
+        return self._with_contexts(self.frame(), (8,) if hidden is None else hidden, 2, rng)
+
+    def founder(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
+        hidden = rng.integers(16, 29, size=2).tolist() if hidden is None else hidden
+        contexts = int(rng.integers(3, 10))
+        return self._with_contexts(self.frame(rng.choice(self.knots)), hidden, contexts, rng)
+
+    def _pool(self, units: Units, samples: int, varied: float = 0.0, noise: float = 0.0) -> Pool:
+        rows = units.rows
+        lesson = lane_blocks(-(-samples // LANES), rows.shape[1] + 1, rows)
+        exam = lane_blocks(1, rows.shape[1] + 1, rows)
+        return Pool(rows, units.starts, samples, varied, noise, lesson, exam)
+
+    def episodes(self, genome: Genome, rng: np.random.Generator) -> Pool:
+        return self._pool(self.training, self.settings.samples, varied=0.25)
+
+    def exams(self, genome: Genome, rng: np.random.Generator) -> list[Exam]:
+        """Mostly the error from the set number of samples; also from one, and from noisy ones."""
+        units, samples = self.validation, self.settings.samples
+        episodes = min(self.regimen.batches * self.regimen.episodes // 4, 40 * len(units))
+        return [
+            Exam(self._pool(units, samples), episodes, 0.05, 1.0),
+            Exam(self._pool(units, 1), episodes // 5, 0.0, 0.15),
+            Exam(self._pool(units, samples, noise=0.7), episodes // 5, 0.0, 0.15),
+        ]
+
+    def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
+        units, samples, steps = self.unseen(seed), self.settings.samples, self.settings.steps
+        trials = units.trials(samples, TEST_EPISODES, Stream.TEST.rng(seed, 1))
+        before, after = (self.errors(model, trials, taken).mean(axis=0) for taken in (0, steps))
+        scores = {"mse": after.mean(), "mse_unadapted": before.mean()}
+        if len(self.outputs) > 1:
+            for name, errors in {"mse_by_target": after, "mse_unadapted_by_target": before}.items():
+                scores[name] = dict(zip(self.outputs, errors.tolist(), strict=True))
+        return {**scores, "samples": samples, "steps": steps, "units": min(len(units), len(trials))}
+
+    def errors(self, model: Model, trials: list[tuple[Array, Array]], steps: int) -> Array:
+        """The mean squared error of ONNX Runtime's predictions, per trial and target."""
+        inputs, found = len(self.inputs), []
+        for lesson, exam in trials:
+            bound = model.runtime.bind(model.learn(lesson, steps)[0]) if steps else None
+            y = model.runtime.predict(np.ascontiguousarray(exam[:, :inputs]), bound)
+            found.append(np.square(y - exam[:, inputs:], dtype=float).mean(axis=0))
+        return np.array(found)
+
+
+class SampledSettings(LabelledSettings):
+    members: int = Field(8_000, ge=20, le=1_000_000)
+
+
+class Sampled(Labelled):
+    """A family that can be asked for any number of members. They are drawn once, at the start."""
+
+    Settings = SampledSettings
+    regimen = Regimen(generations=60, batches=1000, episodes=8, rate=0.01, unadapted=0.0)
+
+    def __init__(self, name: str, settings: SampledSettings) -> None:
+        super().__init__(name, settings)
+        rows = 2 * max(settings.samples, LANES)
+        if settings.members * rows * (len(self.inputs) + len(self.outputs)) > 500_000_000:
+            raise InputError("members × samples × columns is over the limit; lower members")
+        self.training = self._draw(settings.members, rows, Stream.TRAINING.rng(0))
+        self.validation = self._draw(settings.members // 4, rows, Stream.VALIDATION.rng(1))
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator, n: int) -> tuple[Array, Array]:
+        """The inputs and targets of `n` random samples from one random member."""
+
+    def unseen(self, seed: int) -> Units:
+        rows = max(self.settings.samples, LANES) + TEST_ROWS
+        return self._draw(min(self.settings.members, TEST_EPISODES), rows, Stream.TEST.rng(seed, 0))
+
+    def _draw(self, members: int, rows: int, rng: np.random.Generator) -> Units:
+        return Units.of([np.column_stack(self.sample(rng, rows)) for _ in range(members)])

@@ -1,0 +1,25 @@
+"""The regression class f_a of Hüsken and Sendhoff (2000)."""
+
+import numpy as np
+
+from evolve.problems.labelled import Sampled
+from evolve.shapes import Array
+
+
+def f(a: float, x: Array) -> Array:
+    """Equations 7 to 9, for rows of x in [0, 1]⁸. The eighth input plays no part."""
+    x1, x2, x3, x4, x5, x6, x7, _ = x.T
+    first = x1 + np.hypot(x2, x3) + np.sin(np.pi * x4 * x5 / 2) / (x6 + 1)
+    second = np.sqrt(x2 * x3 / 2) + np.cos(np.pi * np.hypot(x4, x5) / 4) + (x6 - x7) ** 2
+    return np.asarray(a * first / (2 + np.sqrt(2)) + (1 - a) * second * 2 / (4 + np.sqrt(2)))
+
+
+class Regression(Sampled):
+    """A member is one value of a, from 0 to 1."""
+
+    inputs = tuple(f"x{number}" for number in range(1, 9))
+    outputs = ("y",)
+
+    def sample(self, rng: np.random.Generator, n: int) -> tuple[Array, Array]:
+        x = rng.random((n, 8))
+        return x, f(rng.random(), x)

@@ -1,0 +1,1 @@
+"""The generation loop, and what surrounds it: settings, checkpoints and workers."""

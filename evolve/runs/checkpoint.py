@@ -1,0 +1,98 @@
+"""A search on disk: a NumPy archive of plain arrays with a JSON header, and no pickle."""
+
+import io
+import json
+from array import array
+from collections import Counter
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from evolve.errors import RunError
+from evolve.files import write_atomically
+from evolve.methods.base import State
+from evolve.net.genome import Genome
+from evolve.runs.search import Search
+
+FORMAT_VERSION = 1
+GENOME_FIELDS = [field.name for field in fields(Genome)]
+
+
+def save(path: Path, search: Search, identity: dict[str, Any]) -> None:
+    """`identity` is whatever must be unchanged for the search to go on: settings and data."""
+    header = {
+        "format_version": FORMAT_VERSION,
+        "identity": identity,
+        "seed": search.seed,
+        "generation": search.generation,
+        "evaluations": search.evaluations,
+        "seconds": search.seconds,
+        "columns": search.columns,
+        "failures": search.failures,
+        "genomes": len(search.state.genomes),
+        "arrays": list(search.state.arrays),
+    }
+    parts: dict[str, Any] = {"header": json.dumps(header).encode(), "log": search.log}
+    parts |= {f"array/{name}": value for name, value in search.state.arrays.items()}
+    genomes = {f"genome{index}": genome for index, genome in enumerate(search.state.genomes)}
+    if search.winner:
+        genomes["winner"], parts["best"] = search.winner, search.best
+    for key, genome in genomes.items():
+        parts |= {f"{key}/{name}": getattr(genome, name) for name in GENOME_FIELDS}
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **parts)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, buffer.getvalue())
+
+
+def load(path: Path, identity: dict[str, Any]) -> Search:
+    try:
+        with np.load(io.BytesIO(path.read_bytes()), allow_pickle=False) as parts:
+            header = json.loads(parts["header"].item())
+            _check(path, header, json.loads(json.dumps(identity)))
+            return _search(header, parts)
+    except RunError:
+        raise
+    except (OSError, EOFError, BadZipFile, KeyError, TypeError, ValueError) as error:
+        raise RunError(f"the checkpoint {path} is corrupt: {error}") from None
+
+
+def _check(path: Path, header: dict[str, Any], identity: dict[str, Any]) -> None:
+    if header["format_version"] != FORMAT_VERSION:
+        raise RunError(
+            f"the checkpoint {path} has format version {header['format_version']}, and this "
+            f"quickstudy reads version {FORMAT_VERSION}: upgrade quickstudy"
+        )
+    saved = header["identity"]
+    for name in identity | saved:
+        then, now = saved.get(name), identity.get(name)
+        if then != now:
+            change = "the data have changed" if name == "data" else f"{name} was {then}, not {now}"
+            raise RunError(f"cannot resume from {path}: {change}")
+
+
+def _search(header: dict[str, Any], parts: Any) -> Search:
+    def genome(key: str) -> Genome:
+        values = {name: parts[f"{key}/{name}"] for name in GENOME_FIELDS}
+        return Genome(**{name: v if v.ndim else v.item() for name, v in values.items()})
+
+    state = State(
+        [genome(f"genome{index}") for index in range(header["genomes"])],
+        {name: parts[f"array/{name}"] for name in header["arrays"]},
+    )
+    won = "best" in parts
+    return Search(
+        seed=header["seed"],
+        state=state,
+        generation=header["generation"],
+        evaluations=header["evaluations"],
+        seconds=header["seconds"],
+        winner=genome("winner") if won else None,
+        best=float(parts["best"]) if won else np.inf,
+        columns=tuple(header["columns"]),
+        log=array("d", parts["log"].tobytes()),
+        failures=Counter(header["failures"]),
+    )

@@ -1,0 +1,140 @@
+"""A whole run: settings, searches, and the files that it leaves."""
+
+import os
+import platform
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evolve.errors import InputError, RunError, Stopped
+from evolve.files import write_atomically
+from evolve.methods import method_class
+from evolve.problems import DATA_FRAME, problem_class
+from evolve.problems.base import Problem
+from evolve.runs import folder
+from evolve.runs.driver import Outcome, Plan, drive
+from evolve.runs.results import write_results
+from evolve.runs.search import Budget
+from evolve.runs.settings import MAY_CHANGE, Settings, as_toml, read_config
+from evolve.runs.workers import open_workers
+from lander_env.jit import announce_compiling
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+LIBRARIES = (
+    "quickstudy",
+    "numpy",
+    "numba",
+    "llvmlite",
+    "onnx",
+    "onnxruntime",
+    "gymnasium",
+    "cmaes",
+)
+
+
+def run(
+    problem: "str | os.PathLike[str] | DataFrame | None" = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Evolve a net for `problem`, write it into the folder `out`, and return its summary.
+
+    `settings` override those in the TOML file `config`, which override those of a resumed run.
+    """
+    if out is None:
+        raise InputError("out is missing: name a folder for the run")
+    out, table = Path(out), None
+    if isinstance(problem, str | os.PathLike):
+        settings["problem"] = os.fspath(problem)
+    elif problem is not None:
+        settings["problem"], table = DATA_FRAME, problem
+    folder.check_free(out, resume)
+    layers = [read_config(out / folder.SETTINGS) if resume and _recorded(out) else {}]
+    layers += [read_config(Path(config)) if config else {}, settings]
+    parsed = Settings.parse(_merge(*layers))
+
+    def tell(text: str) -> None:
+        if progress:
+            print(text, file=sys.stderr)
+
+    with announce_compiling(tell):
+        return _run(parsed, _build(parsed, table), out, resume, progress, tell)
+
+
+def _recorded(out: Path) -> bool:
+    return (out / folder.SETTINGS).exists()
+
+
+def _merge(recorded: dict[str, Any], *layers: dict[str, Any]) -> dict[str, Any]:
+    """Later layers win. A resumed run does not assume the workers that it had before."""
+    merged = {key: value for key, value in recorded.items() if key not in ("workers", "scheduler")}
+    for layer in layers:
+        given = {key: value for key, value in layer.items() if value is not None}
+        for alternatives in ({"workers", "scheduler"}, {"generations", "seconds"}):
+            if alternatives & given.keys():
+                merged = {key: value for key, value in merged.items() if key not in alternatives}
+        merged |= given
+    return merged
+
+
+def _build(settings: Settings, table: "DataFrame | None") -> Problem:
+    name = settings.run.problem
+    return problem_class(name)(name, settings.problem, *([] if table is None else [table]))
+
+
+def _run(
+    settings: Settings,
+    problem: Problem,
+    out: Path,
+    resume: bool,
+    progress: bool,
+    tell: Callable[[str], None],
+) -> dict[str, Any]:
+    own, flat = settings.run, settings.flat()
+    method = method_class(own.method)(problem, settings.method)
+    if not (own.generations or own.seconds):
+        flat["generations"] = method.generations
+    budget = Budget(flat.get("generations", np.inf), own.seconds or np.inf)
+    identity = {name: value for name, value in flat.items() if name not in MAY_CHANGE}
+    identity |= {"problem": problem.kind, "data": problem.digest}
+    seeds = range(own.seed, own.seed + own.seeds)
+    plans = [Plan(method, s, budget, folder.checkpoint_path(out, s), identity) for s in seeds]
+    versions = {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+    for note in problem.notes:
+        tell(note)
+
+    with open_workers(own.workers, own.scheduler) as workers, folder.claim(out):
+        folder.check_free(out, resume)  # another run may have ended since the first look
+        folder.check_resumable(out, plans)
+        write_atomically(out / folder.SETTINGS, as_toml(flat, versions))
+        outcome = drive(plans, workers, progress, f"{own.method} on {problem.kind}")
+        summary = None
+        if any(search.winner for search in outcome.searches):
+            tell("Testing the winner in ONNX Runtime, on members that the search never saw.")
+            try:
+                summary = write_results(out, problem, outcome, flat, versions, tell)
+            except RunError as error:
+                outcome.error = outcome.error or error
+    return _conclude(outcome, summary, out)
+
+
+def _conclude(outcome: Outcome, summary: dict[str, Any] | None, out: Path) -> dict[str, Any]:
+    kept = f"The best net so far is {out / folder.MODEL}. " if (out / folder.MODEL).exists() else ""
+    kept += "Use --resume to go on."
+    if outcome.signal:
+        raise Stopped(outcome.signal, kept)
+    if outcome.error:
+        raise RunError(f"{outcome.error}\n{kept}") from outcome.error.__cause__
+    if summary is None:
+        raise RunError("no net had a finite score on the validation members")
+    return summary
