@@ -1,0 +1,53 @@
+"""A user's table of measurements from many units."""
+
+import hashlib
+
+import numpy as np
+from pandas import DataFrame
+
+from evolve.errors import InputError
+from evolve.problems import DATA_FRAME
+from evolve.problems.base import Regimen
+from evolve.problems.labelled import Labelled, LabelledSettings, Units
+from evolve.tables.measurements import Columns, Measurements, read_table
+
+SHARES = (0.15, 0.15)  # of the units, for validation and for the test
+
+
+class TableSettings(LabelledSettings, Columns):
+    pass
+
+
+class Table(Labelled):
+    """Whole units are held out, by a rule that knows only the order of their names."""
+
+    Settings = TableSettings
+    knots = (0, 4, 8, 16)
+    regimen = Regimen(generations=40, batches=500, episodes=8, rate=0.01, unadapted=0.0)
+
+    def __init__(self, name: str, settings: TableSettings, frame: DataFrame | None = None) -> None:
+        super().__init__(name, settings)
+        if name == DATA_FRAME and not isinstance(frame, DataFrame):
+            given = "nothing" if frame is None else f"a {type(frame).__name__}"
+            raise InputError(
+                f"the problem must be a name, a path or a pandas DataFrame: got {given}"
+            )
+        table = read_table(name if frame is None else frame, settings, SHARES)
+        self.inputs, self.outputs, self.notes = table.inputs, table.targets, table.notes
+        self.training, self.validation, self._test = (_part(table, part) for part in range(3))
+        digest = hashlib.sha256(table.rows.data)
+        digest.update(table.sizes.astype("<i8").data)
+        self.digest = digest.hexdigest()
+
+    @property
+    def kind(self) -> str:
+        return "table"
+
+    def unseen(self, seed: int) -> Units:
+        return self._test
+
+
+def _part(table: Measurements, part: int) -> Units:
+    chosen = table.parts == part
+    starts = np.concatenate([[0], np.cumsum(table.sizes[chosen])])
+    return Units(table.rows[np.repeat(chosen, table.sizes)], starts)

@@ -1,0 +1,38 @@
+"""Which units are held out, and the order of rows. Neither depends on the order in the file."""
+
+import numpy as np
+from pandas.util import hash_array
+
+from evolve.shapes import Array
+
+TRAINING, VALIDATION, TEST = range(3)
+GOLDEN = (5**0.5 - 1) / 2
+
+
+def assign(units: int, shares: tuple[float, float]) -> Array:
+    """Each unit's part, for units in the order of their names and `shares` to validate and test.
+
+    Golden-ratio steps spread each part evenly over the names, and fall in with no period in them.
+    """
+    validation, test = (max(1, round(units * share)) for share in shares)
+    order = np.argsort(np.arange(units) * GOLDEN % 1)
+    parts = np.empty(units, np.int8)
+    parts[order] = np.repeat(range(3), [units - validation - test, validation, test])
+    return parts
+
+
+def shuffled(units: Array, rows: Array) -> Array:
+    """An order of float32 `rows`: by unit, then as if at random, by that unit's values alone."""
+    keys = np.zeros(len(rows), np.uint64)
+    for column in rows.T:
+        keys = hash_array(keys ^ column.view(np.uint32))
+    order = _by_unit(units, keys)
+    # Equal rows now lie side by side, so mix once more, by position within the unit.
+    units, sizes = units[order], np.bincount(units)
+    positions = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[units]
+    return order[_by_unit(units, hash_array(keys[order] + positions.astype(np.uint64)))]  # type: ignore[no-any-return]
+
+
+def _by_unit(units: Array, keys: Array) -> Array:
+    bits = np.uint64(max(1, int(units.max()).bit_length()))
+    return np.argsort(units.astype(np.uint64) << (np.uint64(64) - bits) | keys >> bits)
