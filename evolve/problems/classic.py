@@ -1,0 +1,123 @@
+"""The task of Schoenauer and Ronald (1994): one plant, one start, and the softest touchdown."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, Literal
+
+import gymnasium
+import numpy as np
+
+from evolve.analysis.flights import Descent, descend
+from evolve.net import descents
+from evolve.net.genome import Feature, Frame, Genome
+from evolve.net.lanes import LANES
+from evolve.net.model import Model
+from evolve.net.onnx_file import Card, encode
+from evolve.net.runtime import Runtime
+from evolve.options import Options, Stream
+from evolve.problems.control import Control, Effort
+from evolve.shapes import Array
+from lander_env import physics
+
+GRAVITY, ALTITUDE, TANK = 1.5, 1000.0, 100.0
+FREE_FALL = physics.contact_speed(ALTITUDE, 0.0, -GRAVITY)
+SLOPE = 3.0
+CHANGES = (1e-6, 1e-4, 1e-2, 2e-2)  # how far the plants of the test of brittleness are off
+NEARBY = 50  # plants for each
+
+# Altitude and downward speed, from 0 to 1.
+_UNIT = np.array([1 / ALTITUDE, -1 / FREE_FALL])
+# The ends of the range of each input's coefficient. Inputs alternate: altitude, velocity.
+RENORMALISATIONS = {
+    "off": np.array([_UNIT, _UNIT]),
+    "hand": np.array([[*_UNIT, *10 * _UNIT]] * 2),
+    "evolved": np.array([[*_UNIT, *_UNIT], [*_UNIT, *100 * _UNIT]]),
+    "raw": np.array([[1e-10] * 4, [1e10] * 4]),
+}
+
+
+def _plants() -> Array:
+    plants = np.zeros((1, descents.PLANT_ROWS, LANES))
+    plants[0, descents.ALTITUDE], plants[0, descents.GRAVITY] = ALTITUDE, GRAVITY
+    plants[0, descents.GAIN], plants[0, descents.TANK] = 1.0, TANK
+    plants[0, descents.DEADLINE] = physics.MAX_STEPS
+    return plants
+
+
+_PLANT, _NO_NOISE = _plants(), np.zeros((2, LANES))
+_ROUNDED = _plants()  # the same plant but for its last bits, which differ from lane to lane
+_ROUNDED[0, [descents.ALTITUDE, descents.GRAVITY]] *= (
+    1 + np.array(list(product(range(-4, 4), range(-2, 2)))).T * np.finfo(float).eps
+)
+
+
+class ClassicSettings(Options):
+    renormalisation: Literal["off", "hand", "evolved", "raw"] = "hand"
+
+
+class ClassicLander(Control):
+    """The paper's logistic nets, in float64. The loss is the touchdown speed."""
+
+    Settings = ClassicSettings
+    inputs, outputs = ("altitude", "velocity", "fuel"), ("throttle",)
+    effort = Effort(100_000, population=48, spread=1.0, weight_limit=10.0, validate_every=None)
+    nets_per_job = 8 * LANES
+
+    def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
+        """2-5-1 or 4-9-1: Kolmogorov's 2n + 1 hidden neurons."""
+        coefficients = RENORMALISATIONS[self.settings.renormalisation][0]
+        features = [Feature(i % 2, 0.0, value) for i, value in enumerate(coefficients)]
+        frame = Frame(features, [-1.0], [2.0], centred=False, bounded=True, dtype="float64")
+        genome = frame.layered((2 * len(features) + 1,) if hidden is None else hidden, rng)
+        return replace(genome, slopes=np.full_like(genome.slopes, SLOPE))
+
+    def coefficient_bounds(self, template: Genome) -> Array:
+        return RENORMALISATIONS[self.settings.renormalisation]
+
+    def losses(self, template: Genome, population: Array, seed: int) -> Array:
+        """Each lane flies a net of its own."""
+        count, genes = population.shape
+        padded = population.take(np.arange(count + -count % LANES), axis=0, mode="clip")
+        blocks = np.ascontiguousarray(padded.reshape(-1, LANES, genes).transpose(0, 2, 1))
+        return descents.touchdowns(template.net, blocks, _PLANT, _NO_NOISE)[:, 0, 0].ravel()[:count]
+
+    def validate(self, genome: Genome) -> float:
+        """The hardest touchdown under any rounding that was tried.
+
+        A search will graze the ground to the last bit, and other arithmetic then misses it. So the
+        net flies plants that differ in their last bits and, if that tells, flies as a file too.
+        """
+        lanes = np.repeat(genome.genes[None, :, None], LANES, axis=2)
+        speeds = descents.touchdowns(genome.net, lanes, _ROUNDED, _NO_NOISE)[0, 0, 0]
+        softest, hardest = speeds.min(), speeds.max()
+        if hardest > 1e-6 or hardest - softest < 1e-3 * hardest:
+            return float(hardest)
+        card = Card(problem=self.name, inputs=self.inputs, outputs=self.outputs, learns_from=None)
+        return max(float(hardest), fly(Runtime(encode(genome, card), genome)).speed)
+
+    def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
+        descent, rng, nearby = fly(model.runtime), Stream.TEST.rng(seed), {}
+        for change in CHANGES:
+            factors = 1 + rng.uniform(-change, change, (NEARBY, 3))
+            speeds = np.array([fly(model.runtime, *plant).speed for plant in factors])
+            nearby[f"within {100 * change:g}%"] = {
+                "soft": float(np.mean(speeds < physics.SOFT_SPEED)),
+                "median_speed": float(np.median(speeds)),
+                "worst_speed": float(speeds.max()),
+            }
+        return {"touchdown_speed": descent.speed, "fuel": descent.fuel, "nearby_plants": nearby}
+
+
+def fly(
+    runtime: Runtime, gravity: float = 1.0, engine_gain: float = 1.0, altitude: float = 1.0
+) -> Descent:
+    """A file's descent in the float64 env, on the paper's plant times these factors."""
+    with gymnasium.make("LunarLander-1D-v0", dtype=np.float64, disable_env_checker=True) as env:
+        return descend(
+            env,
+            lambda observation: runtime.predict(observation[None])[0],
+            gravity=GRAVITY * gravity,
+            engine_gain=engine_gain,
+            altitude=ALTITUDE * altitude,
+        )
