@@ -3,11 +3,12 @@
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium.error import ResetNeeded
+from numpy import asarray, empty
 
 from lander_env import episode
 from lander_env.display import METADATA, Display
+from lander_env.episode import Floats, Plant, Snapshot, State
 from lander_env.settings import Array, Settings
 
 
@@ -74,10 +75,13 @@ class LanderEnv(gymnasium.Env[Array, Array]):
 
     def __init__(self, **settings: Any) -> None:
         self._settings = Settings(**settings)
+        self._constants, self._dtype = tuple(self._settings.constants), self._settings.dtype
+        self._noise = self._settings.constants.sensor_noise
         self.render_mode = self._settings.render_mode
         self.observation_space, self.action_space = self._settings.spaces()
         self._display = Display(self.render_mode)
-        self._steps = -1
+        self._plant: Floats = ()
+        self._state: Floats = ()
         self._flying = False
 
     def reset(
@@ -87,61 +91,51 @@ class LanderEnv(gymnasium.Env[Array, Array]):
         super().reset(seed=seed)
         uniforms = self.np_random.random(len(low)).tolist()
         plant, least = episode.draw_plant(low, span, uniforms, self._settings.constants.max_thrust)
-        self._plant = plant
-        self._altitude, self._velocity, self._fuel = plant.altitude, 0.0, plant.fuel
-        self._thrust, self._steps, self._flying = 0.0, 0, True
-        if self.render_mode == "human":
-            self.render()
+        self._plant, self._state = tuple(plant), episode.start(plant.altitude, plant.fuel)
+        self._flying = True
         return self._observe(), dict(zip(episode.RESET_KEYS, (*plant, least), strict=True))
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if not self._flying:
             raise ResetNeeded("no descent is under way: call reset() before step()")
         try:
-            throttle = float(np.asarray(action).item())
+            throttle = float(asarray(action).item())
         except (TypeError, ValueError):
             raise ValueError(f"the action must be one number, not {action!r}") from None
         if throttle != throttle:
             raise ValueError("the action is NaN")
 
-        self._altitude, self._velocity, self._fuel, self._thrust, reward, landed = episode.fly(
-            self._plant,
-            self._settings.constants,
-            self._altitude,
-            self._velocity,
-            self._fuel,
-            self._steps,
-            throttle,
+        self._state, reward, landed = episode.fly(
+            self._plant, self._constants, self._state, throttle
         )
-        self._steps += 1
-        info = {}
-        if landed:
-            self._flying = False
-            speed = -self._velocity
-            outcome = speed, episode.is_soft(speed), self._plant.fuel - self._fuel
-            info = dict(zip(episode.OUTCOME_KEYS, outcome, strict=True))
-        if self.render_mode == "human":
-            self.render()
-        return self._observe(), reward, landed, False, info
+        if not landed:
+            return self._observe(), reward, False, False, {}
+        self._flying = False
+        state = State(*self._state)
+        outcome = episode.outcome(state.velocity, state.fuel, Plant(*self._plant).fuel)
+        info = dict(zip(episode.OUTCOME_KEYS, outcome, strict=True))
+        return self._observe(), reward, True, False, info
 
     def render(self) -> Any:
         """In "rgb_array" mode a picture of the true state; in "human" mode it goes to a window."""
-        if self._steps < 0:
+        if not self._state:
             raise ResetNeeded("call reset() before render()")
-        state = self._altitude, self._velocity, self._fuel, self._thrust, self._steps
-        frames = self._display.render(
-            [episode.Snapshot(self._plant, self._settings.constants, *state)],
-            self.metadata["render_fps"],
-        )
+        view = Snapshot(Plant(*self._plant), self._settings.constants, State(*self._state))
+        frames = self._display.render([view], self.metadata["render_fps"])
         return frames[0] if frames else None
 
     def close(self) -> None:
         self._display.close()
 
     def _observe(self) -> Array:
-        altitude, velocity = self._altitude, self._velocity
-        sigma = self._settings.constants.sensor_noise
-        if sigma and self._flying:
+        if self.render_mode == "human":
+            self.render()
+        altitude, velocity, fuel, _, _ = self._state
+        if self._noise and self._flying:
             uniform = self.np_random.random
-            altitude, velocity = episode.sense(altitude, velocity, sigma, uniform(), uniform())
-        return np.array((altitude, velocity, self._fuel), self._settings.dtype)
+            altitude, velocity = episode.sense(
+                altitude, velocity, self._noise, uniform(), uniform()
+            )
+        observation = empty(3, self._dtype)  # quicker than converting a tuple
+        observation[0], observation[1], observation[2] = altitude, velocity, fuel
+        return observation

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from lander_env import physics
 
+Floats = tuple[float, ...]
+
 SUCCESS_BONUS = 10.0
 TANK_COST = 2.0  # under the bonus, so that no saving of fuel pays for a crash
 SIZED_TO_PLANT = -1.0  # stands for `fuel=None` among the bounds of the draws
@@ -36,24 +38,22 @@ class Constants(NamedTuple):
     sensor_noise: float
 
 
-class Snapshot(NamedTuple):
-    """All that is true of one lander at one moment."""
+class State(NamedTuple):
+    """What a step changes. Altitude is 0 once the craft is down, and only then."""
 
-    plant: Plant
-    constants: Constants
     altitude: float
     velocity: float
     fuel: float
     thrust: float
     steps: float
 
-    @property
-    def landed(self) -> bool:
-        return self.altitude == 0.0
 
-    @property
-    def throttle(self) -> float:
-        return self.thrust / self.constants.max_thrust
+class Snapshot(NamedTuple):
+    """All that is true of one lander at one moment."""
+
+    plant: Plant
+    constants: Constants
+    state: State
 
 
 def draw_plant(low: Any, span: Any, uniforms: Any, max_thrust: float) -> tuple[Plant, float]:
@@ -70,48 +70,58 @@ def draw_plant(low: Any, span: Any, uniforms: Any, max_thrust: float) -> tuple[P
     return Plant(gravity, gain, altitude, fuel, fault_time, fault_gain), least
 
 
-def has_fault(plant: Plant, steps: float, dt: float) -> bool:
+def has_fault(fault_time: float, steps: float, dt: float) -> bool:
     """Whether the step that follows `steps` steps starts at or after the fault."""
-    return (steps + 1e-9) * dt >= plant.fault_time  # 3 × 0.3 falls just short of 0.9
+    return (steps + 1e-9) * dt >= fault_time  # 3 × 0.3 falls just short of 0.9
 
 
-def is_soft(speed: Any) -> Any:
-    """Whether a touchdown at this speed, or each in an array, is a success."""
+def is_soft(speed: float) -> bool:
+    """Whether a touchdown at this speed is a success."""
     return speed < physics.SOFT_SPEED
 
 
-def danger(altitude: float, velocity: float, gravity: float) -> float:
-    """√u, where u is the speed at which the craft would hit the ground with its engine off."""
-    return sqrt(physics.contact_speed(altitude, velocity, -gravity))
-
-
 def fly(
-    plant: Plant,
-    constants: Constants,
-    altitude: float,
-    velocity: float,
-    fuel: float,
-    steps: float,
-    action: float,
-) -> tuple[float, float, float, float, float, bool]:
-    """One step: the new altitude, velocity and fuel, the thrust, the reward, and if it landed."""
-    gravity, gain, _, tank, _, fault_gain = plant
+    plant: Floats, constants: Floats, state: Floats, action: float
+) -> tuple[Floats, float, bool]:
+    """One step: the next state, the reward, and whether it landed.
+
+    The tuples follow the fields of `Plant`, `Constants` and `State`. They are plain, and there is
+    no `min` or `max` here, since in Python those would cost more than all the arithmetic.
+    """
+    gravity, gain, _, tank, fault_time, fault_gain = plant
     max_thrust, dt, _ = constants
-    if has_fault(plant, steps, dt):
+    altitude, velocity, fuel, _, steps = state
+    if fault_gain != 1.0 and has_fault(fault_time, steps, dt):
         gain *= fault_gain
-    thrust = physics.delivered_thrust(min(max(action, -1.0), 1.0), fuel, max_thrust, dt)
+    action = -1.0 if action < -1.0 else 1.0 if action > 1.0 else action
+    thrust = physics.delivered_thrust(action, fuel, max_thrust, dt)
     acceleration = gain * thrust - gravity
     next_altitude, next_velocity, landed = physics.advance(altitude, velocity, acceleration, dt)
+    bonus = 0.0
     if landed:
-        next_altitude = 0.0
-        next_velocity = -physics.contact_speed(altitude, velocity, acceleration)
+        speed = physics.contact_speed(altitude, velocity, acceleration)
+        next_altitude, next_velocity = 0.0, -speed
+        bonus = SUCCESS_BONUS if is_soft(speed) else 0.0
 
-    reward = danger(altitude, velocity, gravity) - danger(next_altitude, next_velocity, gravity)
-    if thrust > 0.0:  # so the tank is not of size 0
-        reward -= TANK_COST * thrust * dt / tank
-    if landed & is_soft(-next_velocity):
-        reward += SUCCESS_BONUS
-    return next_altitude, next_velocity, max(fuel - thrust * dt, 0.0), thrust, reward, landed
+    # u² is the squared speed at which the craft would hit the ground with its engine off.
+    u2 = velocity * velocity + 2.0 * gravity * altitude
+    next_u2 = next_velocity * next_velocity + 2.0 * gravity * next_altitude
+    reward = sqrt(sqrt(u2)) - sqrt(sqrt(next_u2)) + bonus
+    burnt = thrust * dt
+    if burnt > 0.0:  # so the tank is not of size 0
+        reward -= TANK_COST * burnt / tank
+        fuel = fuel - burnt if burnt < fuel else 0.0
+    return (next_altitude, next_velocity, fuel, thrust, steps + 1.0), reward, landed
+
+
+def start(altitude: float, tank: float) -> Floats:
+    """The `State` at reset."""
+    return altitude, 0.0, tank, 0.0, 0.0
+
+
+def outcome(velocity: float, fuel: float, tank: float) -> tuple[float, bool, float]:
+    """The values of `OUTCOME_KEYS`, from the state at touchdown."""
+    return -velocity, is_soft(-velocity), tank - fuel
 
 
 def sense(

@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from lander_env import episode
-from lander_env.episode import Constants, Plant
+from lander_env.episode import Floats, Plant
 from lander_env.jit import Compiler, Function
 from lander_env.settings import Array
 
@@ -16,11 +16,12 @@ inline: Callable[[Function], Function] = register_jitable(error_model="numpy", f
 inline(episode.draw_plant)
 inline(episode.has_fault)
 inline(episode.is_soft)
-inline(episode.danger)
+inline(episode.start)
+inline(episode.outcome)
 inline(episode.fly)
 inline(episode.sense)
 
-# The rows of the state. Those of `Plant` come first.
+# The rows of the state: the fields of `Plant`, then those of `State`.
 TANK = Plant._fields.index("fuel")
 ALTITUDE, VELOCITY, FUEL, THRUST, STEPS, STATE_ROWS = range(6, 12)
 PCG_HIGH, PCG_LOW = np.uint64(0x2360ED051FC65DA4), np.uint64(0x4385DF649FCCF645)
@@ -59,19 +60,28 @@ def _uniform(streams: Array, i: int) -> float:
 
 
 @inline
-def _observe(state: Array, streams: Array, i: int, sigma: float, observations: Array) -> None:
-    altitude, velocity = state[ALTITUDE, i], state[VELOCITY, i]
-    if sigma:
-        first, second = _uniform(streams, i), _uniform(streams, i)
-        altitude, velocity = episode.sense(altitude, velocity, sigma, first, second)
-    observations[i, 0], observations[i, 1], observations[i, 2] = altitude, velocity, state[FUEL, i]
+def _observe(state: Array, i: int, observations: Array) -> None:
+    observations[i, 0], observations[i, 1] = state[ALTITUDE, i], state[VELOCITY, i]
+    observations[i, 2] = state[FUEL, i]
+
+
+@inline
+def _add_noise(
+    state: Array, streams: Array, sigma: float, chosen: Array, observations: Array
+) -> None:
+    for i in range(len(chosen)):
+        if chosen[i]:
+            first, second = _uniform(streams, i), _uniform(streams, i)
+            observations[i, 0], observations[i, 1] = episode.sense(
+                state[ALTITUDE, i], state[VELOCITY, i], sigma, first, second
+            )
 
 
 @kernel
 def restart(
     state: Array,
     streams: Array,
-    constants: tuple[float, ...],
+    constants: Floats,
     bounds: Array,
     chosen: Array,
     observations: Array,
@@ -90,16 +100,18 @@ def restart(
         for k in range(len(plant)):
             state[k, i] = plants[k, i] = plant[k]
         plants[len(plant), i] = least
-        state[ALTITUDE, i], state[FUEL, i] = plant.altitude, plant.fuel
-        state[VELOCITY, i] = state[THRUST, i] = state[STEPS, i] = 0.0
-        _observe(state, streams, i, sigma, observations)
+        for k, value in enumerate(episode.start(plant.altitude, plant.fuel)):
+            state[ALTITUDE + k, i] = value
+        _observe(state, i, observations)
+    if sigma:
+        _add_noise(state, streams, sigma, chosen, observations)
 
 
 @kernel
 def step(
     state: Array,
     streams: Array,
-    constants: tuple[float, ...],
+    constants: Floats,
     max_steps: float,
     ended: Array,
     actions: Array,
@@ -118,45 +130,35 @@ def step(
     if nans:
         return -1
 
-    rules = Constants(*constants)
     endings = 0
     for i in range(len(actions)):
-        plant = Plant(state[0, i], state[1, i], state[2, i], state[3, i], state[4, i], state[5, i])
-        altitude, velocity, fuel, thrust, reward, down = episode.fly(
-            plant,
-            rules,
-            state[ALTITUDE, i],
-            state[VELOCITY, i],
-            state[FUEL, i],
-            state[STEPS, i],
-            np.float64(actions[i]),
-        )
+        plant = state[0, i], state[1, i], state[2, i], state[3, i], state[4, i], state[5, i]
+        old = state[ALTITUDE, i], state[VELOCITY, i], state[FUEL, i], 0.0, state[STEPS, i]
+        new, reward, down = episode.fly(plant, constants, old, actions[i])
+        altitude, velocity, fuel, thrust, steps = new  # a loop over them would cost the SIMD
         state[ALTITUDE, i], state[VELOCITY, i], state[FUEL, i] = altitude, velocity, fuel
-        state[THRUST, i] = thrust
-        state[STEPS, i] += 1.0
+        state[THRUST, i], state[STEPS, i] = thrust, steps
         live = not ended[i]
         rewards[i] = reward if live else 0.0
         landed[i] = down & live
-        truncated[i] = (state[STEPS, i] >= max_steps) & live
+        truncated[i] = (steps >= max_steps) & live
         endings += landed[i] | truncated[i]
 
-    if rules.sensor_noise:
-        for i in range(len(actions)):
-            _observe(
-                state, streams, i, 0.0 if landed[i] | ended[i] else rules.sensor_noise, observations
-            )
-    else:
-        for i in range(len(actions)):
-            _observe(state, streams, i, 0.0, observations)
+    _, _, sigma = constants
+    for i in range(len(actions)):
+        _observe(state, i, observations)
+    if sigma:
+        _add_noise(state, streams, sigma, ~(landed | ended), observations)
     return endings
 
 
 @kernel
 def touchdowns(state: Array, landed: Array) -> tuple[Array, Array, Array]:
     """The last step's info: `episode.OUTCOME_KEYS`, zero where a lander is not down."""
-    speed, success, used = np.empty(len(landed)), np.empty_like(landed), np.empty(len(landed))
+    speed, success, used = np.zeros(len(landed)), np.zeros_like(landed), np.zeros(len(landed))
     for i in range(len(landed)):
-        speed[i] = -state[VELOCITY, i] if landed[i] else 0.0
-        success[i] = landed[i] & episode.is_soft(speed[i])
-        used[i] = state[TANK, i] - state[FUEL, i] if landed[i] else 0.0
+        if landed[i]:
+            speed[i], success[i], used[i] = episode.outcome(
+                state[VELOCITY, i], state[FUEL, i], state[TANK, i]
+            )
     return speed, success, used

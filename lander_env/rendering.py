@@ -103,8 +103,10 @@ class Canvas:
 
 
 def _draw_scene(canvas: Canvas, view: Snapshot) -> None:
+    plant, constants, state = view
+    landed, throttle = state.altitude == 0.0, state.thrust / constants.max_thrust
     # A logarithmic height gives the last metre a tenth of the way down from 1,000 m.
-    top = max(view.plant.altitude, view.altitude)
+    top = max(plant.altitude, state.altitude)
 
     def y_of(altitude: float) -> float:
         return GROUND_Y - (GROUND_Y - TOP_Y) * log1p(altitude) / log1p(top)
@@ -117,18 +119,18 @@ def _draw_scene(canvas: Canvas, view: Snapshot) -> None:
             canvas.text(f"{mark:,} m" if mark < 1e5 else f"{mark:.0e} m", DIM, 17, 66, y, align=1)
             last_y = y
 
-    y = y_of(view.altitude)
-    if view.landed and not is_soft(-view.velocity):
+    y = y_of(state.altitude)
+    if landed and not is_soft(-state.velocity):
         _draw_wreck(canvas)
     else:
-        _draw_craft(canvas, y, 0.0 if view.landed else view.throttle, view.steps)
+        _draw_craft(canvas, y, 0.0 if landed else throttle, state.steps)
     canvas.box(GROUND, 0, GROUND_Y, PANEL_X, HEIGHT - GROUND_Y)
 
-    if view.landed:
-        word, colour = ("LANDED", GREEN) if is_soft(-view.velocity) else ("CRASHED", RED)
+    if landed:
+        word, colour = ("LANDED", GREEN) if is_soft(-state.velocity) else ("CRASHED", RED)
         canvas.box(SKY, 30, GROUND_Y + 10, PANEL_X - 60, 30)
         canvas.text(
-            f"{word} at {abs(view.velocity):.2f} m/s",
+            f"{word} at {abs(state.velocity):.2f} m/s",
             colour,
             26,
             PANEL_X / 2,
@@ -185,23 +187,24 @@ def _draw_wreck(canvas: Canvas) -> None:
 
 
 def _draw_gauges(canvas: Canvas, view: Snapshot) -> None:
-    plant, left, right = view.plant, PANEL_X + 16, WIDTH - 16
+    plant, (max_thrust, dt, _), state = view
+    left, right, throttle = PANEL_X + 16, WIDTH - 16, state.thrust / max_thrust
     canvas.box(PANEL, PANEL_X, 0, WIDTH - PANEL_X, HEIGHT)
-    safe = is_soft(abs(view.velocity))
+    safe = is_soft(abs(state.velocity))
     readings = (
-        ("ALTITUDE", f"{view.altitude:,.{2 if view.altitude < 100 else 0}f} m", TEXT),
-        ("VELOCITY", f"{view.velocity:+.2f} m/s", GREEN if safe else TEXT),
+        ("ALTITUDE", f"{state.altitude:,.{2 if state.altitude < 100 else 0}f} m", TEXT),
+        ("VELOCITY", f"{state.velocity:+.2f} m/s", GREEN if safe else TEXT),
     )
     for y, (label, reading, colour) in zip((24, 92), readings, strict=True):
         canvas.text(label, DIM, 17, left, y)
         canvas.text(reading, colour, 36, right, y + 27, align=1)
 
     bars = (
-        ("THRUST", f"{view.throttle:.0%}", view.throttle, ORANGE),
+        ("THRUST", f"{throttle:.0%}", throttle, ORANGE),
         (
             "FUEL",
-            f"{view.fuel:.1f}" if view.fuel else "EMPTY",
-            view.fuel and view.fuel / plant.fuel,
+            f"{state.fuel:.1f}" if state.fuel else "EMPTY",
+            state.fuel and state.fuel / plant.fuel,
             BLUE,
         ),
     )
@@ -211,11 +214,10 @@ def _draw_gauges(canvas: Canvas, view: Snapshot) -> None:
         canvas.box(GRID, left, y + 13, right - left, 12)
         canvas.box(colour, left, y + 13, (right - left) * share, 12)
 
-    dt = view.constants.dt
-    faulty = plant.fault_gain != 1.0 and has_fault(plant, view.steps - 1, dt)
+    faulty = plant.fault_gain != 1.0 and has_fault(plant.fault_time, state.steps - 1, dt)
     gain = plant.engine_gain * (plant.fault_gain if faulty else 1.0)
     facts = (
-        ("TIME", f"{view.steps * dt:.1f} s", DIM),
+        ("TIME", f"{state.steps * dt:.1f} s", DIM),
         ("GRAVITY", f"{plant.gravity:.2f} m/s²", DIM),
         ("ENGINE FAULT" if faulty else "ENGINE GAIN", f"{gain:.2f}", RED if faulty else DIM),
     )

@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 
 from lander_env import kernels
 from lander_env.display import METADATA, Display
-from lander_env.episode import OUTCOME_KEYS, RESET_KEYS, Plant, Snapshot
+from lander_env.episode import OUTCOME_KEYS, RESET_KEYS, Plant, Snapshot, State
 from lander_env.settings import Array, Settings
 
 Info = dict[str, Any]
@@ -129,7 +129,7 @@ class LanderVectorEnv(VectorEnv[Array, Array, Array]):
         self._require_start()
         plant, constants = kernels.ALTITUDE, self._settings.constants
         columns = (column.tolist() for column in self._state.T)
-        views = (Snapshot(Plant(*c[:plant]), constants, *c[plant:]) for c in columns)
+        views = (Snapshot(Plant(*c[:plant]), constants, State(*c[plant:])) for c in columns)
         return self._display.render(views, self.metadata["render_fps"])
 
     def close_extras(self, **kwargs: Any) -> None:

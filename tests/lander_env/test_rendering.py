@@ -12,6 +12,7 @@ from moviepy import VideoFileClip
 
 from lander_env import LanderEnv
 from lander_env import rendering as r
+from lander_env.episode import Constants, Plant, Snapshot, State
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 SCENE, PANEL = np.s_[:, : r.PANEL_X], np.s_[:, r.PANEL_X :]
@@ -30,11 +31,9 @@ def where(image, colour):
 
 
 def test_the_craft_is_seen_to_move_from_1000_m_to_the_last_centimetres():
-    env = LanderEnv(render_mode="rgb_array")
-    env.reset()
-    rows = []
+    plant, constants, rows = Plant(1.5, 1, 1000, 100, np.inf, 1), Constants(10, 0.5, 0), []
     for altitude in (5000, 1000, 500, 100, 10, 2, 1, 0.5, 0.1):
-        view = r.Snapshot(env._plant, env._settings.constants, altitude, -1.0, 50.0, 0.0, 3)
+        view = Snapshot(plant, constants, State(altitude, -1, 50, 0, 3))
         rows.append(np.nonzero(where(r.frame(view)[SCENE], r.GOLD))[0].mean())
     assert rows[0] == rows[1] > 20  # a craft that climbs stays in the picture
     assert np.diff(rows[1:]).min() > 10
