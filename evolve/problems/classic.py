@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 from typing import Any, Literal
 
 import gymnasium
@@ -36,20 +35,11 @@ RENORMALISATIONS = {
     "raw": np.array([[1e-10] * 4, [1e10] * 4]),
 }
 
-
-def _plants() -> Array:
-    plants = np.zeros((1, descents.PLANT_ROWS, LANES))
-    plants[0, descents.ALTITUDE], plants[0, descents.GRAVITY] = ALTITUDE, GRAVITY
-    plants[0, descents.GAIN], plants[0, descents.TANK] = 1.0, TANK
-    plants[0, descents.DEADLINE] = physics.MAX_STEPS
-    return plants
-
-
-_PLANT, _NO_NOISE = _plants(), np.zeros((2, LANES))
-_ROUNDED = _plants()  # the same plant but for its last bits, which differ from lane to lane
-_ROUNDED[0, [descents.ALTITUDE, descents.GRAVITY]] *= (
-    1 + np.array(list(product(range(-4, 4), range(-2, 2)))).T * np.finfo(float).eps
-)
+_PLANT, _NO_NOISE = np.zeros((1, descents.PLANT_ROWS, LANES)), np.zeros((2, LANES))
+_PLANT[0, descents.ALTITUDE], _PLANT[0, descents.GRAVITY] = ALTITUDE, GRAVITY
+_PLANT[0, descents.GAIN], _PLANT[0, descents.TANK] = 1.0, TANK
+_PLANT[0, descents.DEADLINE] = physics.MAX_STEPS
+_LAST_BITS = 1 + (np.arange(LANES) - LANES // 2) * np.finfo(float).eps  # a factor for each lane
 
 
 class ClassicSettings(Options):
@@ -61,7 +51,7 @@ class ClassicLander(Control):
 
     Settings = ClassicSettings
     inputs, outputs = ("altitude", "velocity", "fuel"), ("throttle",)
-    effort = Effort(100_000, population=48, spread=1.0, weight_limit=10.0, validate_every=None)
+    effort = Effort(100_000, population=48, spread=10.0, weight_limit=10.0, validate_every=None)
     nets_per_job = 8 * LANES
 
     def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
@@ -85,16 +75,15 @@ class ClassicLander(Control):
     def validate(self, genome: Genome) -> float:
         """The hardest touchdown under any rounding that was tried.
 
-        A search will graze the ground to the last bit, and other arithmetic then misses it. So the
-        net flies plants that differ in their last bits and, if that tells, flies as a file too.
+        A search will graze the ground to the last bit, and other arithmetic may then miss it. So
+        the net flies with its last bits changed and, where those could tell, as a file too.
         """
-        lanes = np.repeat(genome.genes[None, :, None], LANES, axis=2)
-        speeds = descents.touchdowns(genome.net, lanes, _ROUNDED, _NO_NOISE)[0, 0, 0]
-        softest, hardest = speeds.min(), speeds.max()
-        if hardest > 1e-6 or hardest - softest < 1e-3 * hardest:
-            return float(hardest)
+        lanes = genome.genes[None, :, None] * _LAST_BITS
+        hardest = float(descents.touchdowns(genome.net, lanes, _PLANT, _NO_NOISE)[0, 0, 0].max())
+        if hardest > 1e-5:
+            return hardest
         card = Card(problem=self.name, inputs=self.inputs, outputs=self.outputs, learns_from=None)
-        return max(float(hardest), fly(Runtime(encode(genome, card), genome)).speed)
+        return max(hardest, fly(Runtime(encode(genome, card), genome)).speed)
 
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
         descent, rng, nearby = fly(model.runtime), Stream.TEST.rng(seed), {}
