@@ -1,15 +1,18 @@
 """A user's table of measurements from many units."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 from pandas import DataFrame
 
 from evolve.errors import InputError
+from evolve.net.genome import Frame
 from evolve.problems import DATA_FRAME
 from evolve.problems.base import Regimen
 from evolve.problems.labelled import Labelled, LabelledSettings, Units
-from evolve.tables.measurements import Columns, Measurements, read_table
+from evolve.tables.header import Columns
+from evolve.tables.measurements import Measurements, read_table
 
 SHARES = (0.15, 0.15)  # of the units, for validation and for the test
 
@@ -35,6 +38,7 @@ class Table(Labelled):
         table = read_table(name if frame is None else frame, settings, SHARES)
         self.inputs, self.outputs, self.notes = table.inputs, table.targets, table.notes
         self.training, self.validation, self._test = (_part(table, part) for part in range(3))
+        self._varies = np.ptp(self.training.rows, axis=0) > 0
         digest = hashlib.sha256(table.rows.data)
         digest.update(table.sizes.astype("<i8").data)
         self.digest = digest.hexdigest()
@@ -42,6 +46,11 @@ class Table(Labelled):
     @property
     def kind(self) -> str:
         return "table"
+
+    def frame(self, knots: int = 0) -> Frame:
+        """An input that never varied in training is not read: its weights would be untrained."""
+        frame = super().frame(knots)
+        return replace(frame, features=[f for f in frame.features if self._varies[f.column]])
 
     def unseen(self, seed: int) -> Units:
         return self._test

@@ -1,28 +1,34 @@
-"""From a table to clean measurements."""
+"""From a table as it was saved to clean measurements, saying aloud whatever is left out."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from evolve.options import Options
+from evolve.errors import InputError
 from evolve.shapes import Array
-from evolve.tables.split import assign, shuffled
+from evolve.tables import screening
+from evolve.tables.header import Columns, counted, listed, same_name
+from evolve.tables.numbers import as_numbers, holds_numbers
+from evolve.tables.sources import Sheet, open_sheet
+from evolve.tables.split import TRAINING, assign, shuffled
+from evolve.tables.unit_names import NO_UNIT, number_units
 
-
-class Columns(Options):
-    unit: str
-    target: str | tuple[str, ...]
-    inputs: str | tuple[str, ...] | None = None
+MIN_UNITS = 3  # one each to train, to validate and to test
 
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """`rows` are float32, inputs then targets, grouped by unit; unit u has `sizes[u]` of them."""
+    """`rows` are float32, inputs then targets, grouped by unit.
+
+    Unit u is called `names[u]` (in lower case), has `sizes[u]` rows and belongs to `parts[u]`.
+    """
 
     inputs: tuple[str, ...]
     targets: tuple[str, ...]
     rows: Array
+    names: pd.Index
     sizes: Array
     parts: Array
     notes: list[str]
@@ -31,15 +37,156 @@ class Measurements:
 def read_table(
     source: str | pd.DataFrame, columns: Columns, shares: tuple[float, float]
 ) -> Measurements:
-    frame = pd.read_csv(source) if isinstance(source, str) else source
+    """`shares` of the units are held out, for validation and for the test."""
+    try:
+        return _Cleaning(open_sheet(source, columns), shares).finish()
+    except InputError as error:
+        where = Path(source) if isinstance(source, str) else "the DataFrame"
+        raise InputError(f"{where}: {error}") from None
 
-    def names(given: str | tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(given.split(",")) if isinstance(given, str) else given
 
-    targets = names(columns.target)
-    others = tuple(name for name in frame if name not in (columns.unit, *targets))
-    inputs = names(columns.inputs or others)
-    units = pd.factorize(frame[columns.unit], sort=True)[0]
-    rows, sizes = frame[[*inputs, *targets]].to_numpy(np.float32), np.bincount(units)
-    rows = rows[shuffled(units, rows)]
-    return Measurements(inputs, targets, rows, sizes, assign(len(sizes), shares), [])
+class _Cleaning:
+    """Rows only ever leave `kept`. Cells of rows that have left are not read, so cannot fail."""
+
+    def __init__(self, sheet: Sheet, shares: tuple[float, float]) -> None:
+        self.header, self.notation, self.shares = sheet.header, sheet.notation, shares
+        self.names, self.notes = sheet.header.names, sheet.header.notes
+        self.cells, self.kept = sheet.cells, np.ones(len(sheet.cells), bool)
+        self.values: dict[int, Array] = {}
+        self.drop(self.cells.isna().all(axis=1).to_numpy(), "with empty cells only")
+        self.cells, self.kept = self.cells[self.kept], self.kept[self.kept]
+        self.units, self.unit_names = number_units(self.cells[self.header.unit], self.notes)
+
+    def finish(self) -> Measurements:
+        header, names = self.header, self.names
+        self.drop(self.units == NO_UNIT, f"with no {names[header.unit]!r}")
+        self.drop(self.repeats_header(), "repeating the header")
+        self.drop_lone_rows()
+        self.require(header.targets)
+        inputs = header.inputs or self.choose_inputs()
+        self.require(inputs)
+        self.check(inputs)
+
+        sizes = np.bincount(self.units[self.kept], minlength=len(self.unit_names))
+        rows = np.empty((sizes.sum(), len(inputs) + len(header.targets)), np.float32)
+        for k, column in enumerate([*inputs, *header.targets]):
+            rows[:, k] = self.values.pop(column)[self.kept] + 0.0  # −0 is 0
+        rows = rows[shuffled(self.units[self.kept], rows)]
+        unit_names, sizes = self.unit_names[sizes > 0], sizes[sizes > 0]
+        parts = assign(len(sizes), self.shares)
+        x, y = (tuple(names[column] for column in group) for group in (inputs, header.targets))
+        training, validation, test = np.bincount(parts)
+        self.notes.append(
+            f"Learning {listed(y, 30)} from {listed(x, 30)}: {len(rows):,} rows, with "
+            f"{counted(training, 'unit')} to train, {validation:,} to validate, {test:,} to test."
+        )
+        return Measurements(x, y, rows, unit_names, sizes, parts, self.notes)
+
+    def drop(self, rows: Array, reason: str) -> None:
+        if numbers := self.cells.index[rows & self.kept].tolist():
+            self.notes.append(
+                f"Left out {counted(len(numbers), 'row')} {reason}: {listed(numbers)}."
+            )
+            self.kept &= ~rows
+
+    def repeats_header(self) -> Array:
+        """As happens where files were joined."""
+        unit, target = self.header.unit, self.header.targets[0]
+        rows = np.isin(self.units, np.flatnonzero(self.unit_names == self.names[unit].lower()))
+        cells = self.cells[target][rows].astype("str")
+        rows[rows] = cells.str.strip().str.lower() == self.names[target].lower()
+        return rows
+
+    def drop_lone_rows(self) -> None:
+        """A unit needs a row to adapt on and another to be judged on. A total has only one."""
+        sizes = np.bincount(self.units[self.kept], minlength=len(self.unit_names) + 1)
+        if lone := self.unit_names[np.flatnonzero(sizes == 1)].tolist():
+            self.notes.append(f"Left out {counted(len(lone), 'unit')} of one row: {listed(lone)}.")
+            self.kept &= sizes[self.units] > 1
+        if (usable := np.sum(sizes > 1)) < MIN_UNITS:
+            raise InputError(
+                f"column {self.names[self.header.unit]!r} has {counted(usable, 'unit')} with two "
+                f"usable rows or more, and {MIN_UNITS} are needed. {' '.join(self.notes)}".strip()
+            )
+
+    def numbers(self, column: int) -> Array:
+        if column not in self.values:
+            self.values[column] = values = np.full(len(self.kept), np.nan)
+            cells = self.cells[column][self.kept]
+            values[self.kept] = as_numbers(cells, self.names[column], self.notation)
+        return self.values[column]
+
+    def require(self, columns: list[int]) -> None:
+        before = np.bincount(self.units[self.kept], minlength=len(self.unit_names))
+        for column in columns:
+            values, name = self.numbers(column), self.names[column]
+            screening.check_range(name, np.where(self.kept, values, 0.0), self.cells.index)
+            self.drop(np.isnan(values), f"with no {name!r}")
+        after = np.bincount(self.units[self.kept], minlength=len(self.unit_names))
+        if gone := self.unit_names[(before > 0) & (after == 0)].tolist():
+            self.notes.append(
+                f"That leaves no rows of {counted(len(gone), 'unit')}: {listed(gone)}."
+            )
+        self.drop_lone_rows()
+
+    def training_rows(self) -> Array:
+        present = np.flatnonzero(np.bincount(self.units[self.kept]))
+        trains = np.zeros(len(self.unit_names), bool)
+        trains[present] = assign(len(present), self.shares) == TRAINING
+        return np.asarray(self.kept & trains[self.units])
+
+    def choose_inputs(self) -> list[int]:
+        """The other numeric columns, less those that would mislead a net."""
+        header, names, rows = self.header, self.names, self.training_rows()
+        units, targets = self.units[rows], {names[k]: self.numbers(k)[rows] for k in header.targets}
+        inputs, refused = [], []
+        for column, name in enumerate(names):
+            if column in (header.unit, *header.targets):
+                continue
+            cells = self.cells[column]
+            if screening.UNNAMED.fullmatch(name):
+                refused += [f"number {column + 1} (no name)"] * bool(cells.notna().any())
+                continue
+            if not holds_numbers(cells[rows]):
+                reason: str | None = "not numbers"
+            elif screening.counts_rows(self.numbers(column)[self.kept]):
+                reason = "row numbers"
+            else:
+                reason = screening.objection(name, self.numbers(column)[rows], units, targets)
+            if reason:
+                refused.append(f"{name!r} ({reason})")
+                self.values.pop(column, None)
+            elif names.count(name) > 1:
+                raise same_name(names, [k for k, other in enumerate(names) if other == name])
+            else:
+                inputs.append(column)
+        if refused:
+            self.notes.append(
+                f"Left out {counted(len(refused), 'column')}: {', '.join(refused)}. "
+                "To choose for yourself, use --inputs."
+            )
+        if not inputs:
+            raise InputError(f"no column is left as an input. {' '.join(self.notes)}".strip())
+        return inputs
+
+    def check(self, inputs: list[int]) -> None:
+        rows, targets = self.training_rows(), self.header.targets
+        numbers = self.cells.index[self.kept]
+        if not any(np.ptp(self.values[column][rows]) for column in inputs):
+            raise InputError("every input is constant in the training units")
+        for column in [*targets, *inputs]:
+            name, values = self.names[column], self.values[column][rows]
+            if values.min() == values.max():
+                if column in targets:
+                    raise InputError(f"the target {name!r} is constant in the training units")
+                self.notes.append(
+                    f"{name!r} is constant in the training units: the net ignores it."
+                )
+            screening.check_resolution(name, values)
+            self.notes += screening.glitch_notes(name, self.values[column][self.kept], numbers)
+            for target in targets * (column in inputs and len(inputs) > 1):
+                if screening.unexplained(values, self.values[target][rows]) < 1e-4:
+                    self.notes.append(
+                        f"{name!r} alone all but gives {self.names[target]!r}. If it is computed "
+                        "from the target, leave it out with --inputs."
+                    )

@@ -1,0 +1,130 @@
+"""Finding the header among a table's first rows, by the column names that the user gave."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Literal
+
+from evolve.errors import InputError
+from evolve.options import Options
+from evolve.tables.numbers import MISSING, looks_numeric
+
+Names = str | tuple[str, ...]
+Rows = Sequence[Sequence[str]]
+MAX_LABEL_ROWS = 3  # under the header
+
+
+class Columns(Options):
+    """What to read. Several names come as a list, or in one string with commas."""
+
+    unit: str
+    target: Names
+    inputs: Names | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Header:
+    """The columns' names, the positions of those asked for, and where header and data begin."""
+
+    names: list[str]
+    unit: int
+    targets: list[int]
+    inputs: list[int] | None
+    row: int
+    body: int
+
+    @property
+    def notes(self) -> list[str]:
+        skipped = {"above": self.row, "of labels under": self.body - self.row - 1}
+        return [f"Skipped {counted(n, 'row')} {at} the header." for at, n in skipped.items() if n]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[object], most: int = 5) -> str:
+    return ", ".join(map(repr, names[:most])) + ", …" * (len(names) > most)
+
+
+def folded(name: str) -> str:
+    """A name without regard to letter case, spacing or how its accents are encoded."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def best_row(rows: Rows, columns: Columns) -> tuple[tuple[int, int], int]:
+    """How well the likeliest header fits (names found, then cells of text), and its row."""
+    wanted = {columns.unit}
+    for given in (columns.target, columns.inputs or ()):
+        wanted |= {given, *given.split(",")} if isinstance(given, str) else set(given)
+    wanted = set(map(folded, wanted)) - {""}
+    fits = [
+        (
+            len(wanted.intersection(map(folded, filter(None, row)))),
+            sum(not looks_numeric(cell) for cell in row if cell),
+        )
+        for row in rows
+    ]
+    best = max(fits, default=(0, 0))
+    return best, fits.index(best) if fits else 0
+
+
+def find_header(rows: Rows, columns: Columns) -> Header:
+    if not any(map(any, rows)):
+        raise InputError("the table is empty")
+    row = best_row(rows, columns)[1]
+    names = [" ".join(cell.split()) for cell in rows[row]]
+    unit, targets = _position(columns.unit, names), _positions(columns.target, names)
+    inputs = None if columns.inputs is None else _positions(columns.inputs, names)
+    asked = [unit, *targets, *(inputs or [])]
+    for position in asked:
+        if asked.count(position) > 1:
+            raise InputError(f"{names[position]!r} is named twice among unit, target and inputs")
+    return Header(names, unit, targets, inputs, row, _first_data_row(rows, row + 1, unit))
+
+
+def _first_data_row(rows: Rows, start: int, unit: int) -> int:
+    """Rows of labels have words and no numbers, except perhaps 1 for a pure ratio."""
+    body = start
+    for number, row in enumerate(rows[start : start + MAX_LABEL_ROWS], start):
+        texts = {cell for k, cell in enumerate(row) if k != unit} - MISSING
+        if texts == {"1"} or any(map(looks_numeric, texts - {"1"})):
+            break
+        if texts:
+            body = number + 1
+    return body
+
+
+def _positions(given: Names, names: list[str]) -> list[int]:
+    if isinstance(given, str):
+        given = (given,) if folded(given) in map(folded, names) else tuple(given.split(","))
+    if not given:
+        raise InputError("target and inputs must each name a column at least")
+    return [_position(name, names) for name in given]
+
+
+def _position(wanted: str, names: list[str]) -> int:
+    found = [k for k, name in enumerate(names) if name and folded(name) == folded(wanted)]
+    found = [k for k in found if names[k] == wanted.strip()] or found
+    if len(found) > 1:
+        raise same_name(names, found)
+    if found:
+        return found[0]
+    known = {folded(name): name for name in names if name}
+    close = [name for name in known if name.startswith(folded(wanted))]
+    close = close or get_close_matches(folded(wanted), known, n=1)
+    raise InputError(
+        f"there is no column {wanted!r}; "
+        + (f"did you mean {known[close[0]]!r}? The" if close else "the")
+        + f" columns are {listed([name[:60] for name in names if name], 30)}"
+    )
+
+
+def same_name(names: list[str], positions: list[int]) -> InputError:
+    first, second, *_ = positions
+    return InputError(
+        f"columns {first + 1} and {second + 1} are both called {names[first]!r}; rename one"
+    )

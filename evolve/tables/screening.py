@@ -1,0 +1,94 @@
+"""Columns that a net should not learn from, or cannot."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from evolve.errors import InputError
+from evolve.shapes import Array
+from evolve.tables.header import counted, listed
+from evolve.tables.numbers import cell_error
+
+LARGEST, SMALLEST_SPREAD = 1e30, 1e-30  # float32 must also hold differences and reciprocals
+LEVELS = 100  # of float32, within one standard deviation
+UNNAMED = re.compile(r"(?:Unnamed: \d+)?")
+ID_WORDS = {"id", "idx", "index", "serial", "sn", "row", "record", "#"}
+DATE_WORDS = {"date", "datetime", "timestamp"}
+
+
+def objection(name: str, values: Array, units: Array, targets: dict[str, Array]) -> str | None:
+    """Why a numeric column that the user did not ask for is no input, if it is none.
+
+    It sees the training units' rows, in any order.
+    """
+    known = ~np.isnan(values)
+    if 2 * known.sum() < len(values):
+        return "mostly empty" if known.any() else "empty"
+    values, units = values[known], units[known]
+    words = set(re.findall(r"[a-z]+|#", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    if values.min() == values.max():
+        return "constant in the training units"
+    if words & DATE_WORDS:
+        return "dates"
+    if np.array_equal(values, values.round()) and _identifies(values, units, words):
+        return "an id"
+    for target, y in targets.items():
+        if unexplained(values, y[known]) < 1e-12:
+            return f"a copy of the target {target!r}"
+    return None
+
+
+def counts_rows(values: Array) -> bool:
+    """Whether a column, in the file's order, only numbers the rows, some of which may be gone."""
+    steps = np.diff(values[~np.isnan(values)])
+    return bool(len(steps) and steps.min() == np.median(steps) == 1)
+
+
+def glitch_notes(name: str, values: Array, rows: pd.Index) -> list[str]:
+    """Point out values absurdly far from the rest, as −9999 for a failed reading is."""
+    low, high = np.quantile(values[:: 1 + len(values) // 20_000], [0.02, 0.98])
+    reach = 20 * (high - low) or np.inf
+    if far := rows[(values < low - reach) | (values > high + reach)].tolist():
+        return [
+            f"Kept {counted(len(far), 'row')} with {name!r} far from all other values: "
+            f"{listed(far)}. If such a value marks a failed reading, empty its cell."
+        ]
+    return []
+
+
+def _identifies(values: Array, units: Array, words: set[str]) -> bool:
+    """Whether whole numbers are labels: called so and one to a row or unit, or a count of units."""
+    distinct, of_unit = len(pd.unique(values)), np.full(units.max() + 1, np.nan)
+    of_unit[units] = values
+    per_unit = np.array_equal(of_unit[units], values) and distinct == np.sum(~np.isnan(of_unit))
+    if words & ID_WORDS:
+        return bool(per_unit or distinct == len(values))
+    return bool(per_unit and distinct >= 8 and np.ptp(values) < 2 * distinct)
+
+
+def unexplained(x: Array, y: Array) -> float:
+    """The share of the variance of y that the best straight line in x leaves."""
+    with np.errstate(all="ignore"):
+        x, y = (x - x.mean()) / x.std(), (y - y.mean()) / y.std()
+        return float(np.var(y - np.mean(x * y) * x))
+
+
+def check_range(name: str, values: Array, rows: pd.Index) -> None:
+    if (huge := np.abs(values) > LARGEST).any():
+        reason = f"is past the limit of {LARGEST:g}; correct or empty the cell"
+        raise cell_error(pd.Series(values, rows), huge, name, reason)
+
+
+def check_resolution(name: str, values: Array) -> None:
+    """Refuse a column whose variation would be lost in a model's float32 inputs and outputs."""
+    centre, spread = values.mean(), values.std()
+    if values.min() == values.max():
+        return
+    if spread < SMALLEST_SPREAD:
+        raise InputError(f"column {name!r} is too small for float32; give it in a smaller unit")
+    if spread < LEVELS * np.spacing(np.float32(abs(centre))):
+        raise InputError(
+            f"column {name!r} varies by {spread:.2g} around {centre:.10g}, which a model's float32 "
+            "cannot resolve; subtract a constant from it, or leave it out with --inputs"
+        )

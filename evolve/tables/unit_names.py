@@ -1,0 +1,44 @@
+"""Which unit each row belongs to."""
+
+import numpy as np
+import pandas as pd
+
+from evolve.shapes import Array
+from evolve.tables.header import listed
+from evolve.tables.numbers import MISSING
+
+NO_UNIT = -1
+
+
+def number_units(cells: pd.Series, notes: list[str]) -> tuple[Array, pd.Index]:
+    """Each row's unit, and the units' names in order: numbers by value, then text.
+
+    Names stay text, so 007 and 7 are two units; but a spreadsheet that turns every 007 into 7 does
+    not change the order.
+    """
+    try:
+        codes, found = pd.factorize(cells)
+    except TypeError:  # cells that hold lists
+        codes, found = pd.factorize(cells.astype("str"))
+    spelt = found.astype("str").str.strip()
+    ranks, names = pd.factorize(spelt.str.lower().where(spelt != ""), sort=True)
+    if not names.empty and len(names) < len(found) and (variants := _variants(spelt, ranks)):
+        notes.append(f"Unit names that differ only in case are one unit: {listed(variants)}.")
+    if odd := spelt[spelt.isin(MISSING - {""})].tolist():
+        notes.append(f"Took {listed(odd)} for the name of a unit; empty the cells if it is none.")
+
+    values, numeric = np.full(len(names), np.inf), names.str.fullmatch(r"-?[0-9]+(?:\.[0-9]+)?")
+    values[numeric] = names[numeric].astype(float)
+    order = np.argsort(values, kind="stable")
+    # Both factorisations give −1 for an empty cell, which picks the value appended here.
+    units = np.append(np.append(np.argsort(order), NO_UNIT)[ranks], NO_UNIT)[codes]
+    blank = units == NO_UNIT
+    if len(names) == len(units) - blank.sum() and len(names) < blank.sum():
+        notes.append("Each unit is named once, so the rows below a name belong to that unit.")
+        units = units[np.maximum.accumulate(np.where(blank, 0, np.arange(len(units))))]
+    return units, names[order]
+
+
+def _variants(spelt: pd.Index, ranks: Array) -> list[str]:
+    distinct = ~spelt.duplicated()
+    return sorted(spelt[distinct][pd.Index(ranks[distinct]).duplicated(keep=False)])
