@@ -10,12 +10,10 @@ from evolve.net.lanes import LANES, Lanes, anywhere, put, row, total, where, zer
 from evolve.net.passes import (
     Work,
     backward,
-    backward_to_inputs,
     collect,
     first_output,
     forward,
     new_work,
-    node_count,
     output,
 )
 from evolve.net.rprop import objective
@@ -90,7 +88,7 @@ def touchdowns(net: Net, population: Array, plants: Array, jitter: Array) -> Arr
 
     A member of `population` is one net's genes, or a (genes, LANES) array of one net per lane.
     """
-    tape, end = lane_blocks(2, node_count(net), plants), lane_rows(END_ROWS, plants)
+    tape, end = lane_blocks(2, net.nodes, plants), lane_rows(END_ROWS, plants)
     results = lane_rows(len(population) * len(plants) * 2, plants)
     for member in range(len(population)):
         for block in range(len(plants)):
@@ -113,7 +111,7 @@ class Descents(NamedTuple):
 
 @allocating
 def as_descents(net: Net, plants: Array, jitter: Array) -> Descents:
-    tape = lane_blocks(MAX_FLIGHT + 2, node_count(net), plants)
+    tape = lane_blocks(MAX_FLIGHT + 2, net.nodes, plants)
     return Descents(plants, jitter, tape, lane_rows(END_ROWS, plants), LANES)
 
 
@@ -166,8 +164,7 @@ def _mean_landing_loss(
             put(work.d, first_output(net), by_thrust * (0.5 * MAX_THRUST * net.output_scales[0]))
             put(by_sensor, 0, where(last, last_by_h, by_h))
             put(by_sensor, 1, where(last, last_by_v, by_v + by_h * DT))
-            backward(net, genes, task.tape[step + 1], wanted, work)
-            backward_to_inputs(net, genes, task.tape[step + 1], work.d, by_sensor)
+            backward(net, genes, task.tape[step + 1], wanted, work, by_sensor)
             by_h, by_v = row(by_sensor, 0), row(by_sensor, 1)
         collect(wanted, work, 1.0 / LANES)
     return np.float64(total(loss) / LANES)

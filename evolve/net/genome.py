@@ -1,6 +1,6 @@
 """The genome: everything that a net inherits, and the flat form of it that the kernels read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -15,9 +15,14 @@ MAX_WEIGHTS = 100_000
 
 
 class Links(NamedTuple):
-    """Connections grouped by node: node j has those from `starts[j]` up to `starts[j + 1]`."""
+    """Connections, grouped by the node at one end.
 
-    starts: Array
+    Up to four consecutive nodes that link to the same others form a bundle, so that the kernels
+    load each of those others once. A row of `bundles` is the first node, how many there are, and
+    the start and stop of the first one's links. The links of the rest follow them.
+    """
+
+    bundles: Array
     nodes: Array  # the node at the other end
     genes: Array  # the index of the weight
 
@@ -27,6 +32,7 @@ class Net(NamedTuple):
 
     incoming: Links
     outgoing: Links
+    nodes: int
     columns: Array
     offsets: Array
     squashed: Array
@@ -127,7 +133,7 @@ class Genome:
     def depths(self) -> Array:
         """Each node's layer. Features are at 0, and so are neurons with only a bias: the contexts."""
         depths = np.zeros(self.nodes, np.int32)
-        starts = self.net.incoming.starts
+        starts = np.searchsorted(self.targets, np.arange(self.nodes + 1))
         for node in range(self.first_neuron, self.nodes):
             feeders = self.sources[starts[node] : starts[node + 1]]
             depths[node] = 1 + depths[feeders[feeders != BIAS]].max(initial=-1)
@@ -136,10 +142,13 @@ class Genome:
 
     @cached_property
     def net(self) -> Net:
-        everything = np.arange(len(self.weights))
+        by_target, by_source = np.arange(len(self.weights)), np.argsort(self.sources, kind="stable")
         return Net(
-            self._links(everything, self.targets, self.sources),
-            self._links(np.argsort(self.sources, kind="stable"), self.sources, self.targets),
+            self._links(
+                by_target, self.targets, self.sources, range(self.first_neuron, self.nodes)
+            ),
+            self._links(by_source, self.sources, self.targets, range(1, self.first_output)),
+            self.nodes,
             self.columns.astype(np.uint32),
             self.offsets,
             self.squashed,
@@ -152,13 +161,23 @@ class Genome:
     @cached_property
     def plasticity(self) -> Plasticity:
         plastic = np.flatnonzero(self.step_sizes)
-        links = self._links(plastic, self.targets, self.sources)
+        links = self._links(
+            plastic, self.targets, self.sources, np.unique(self.targets[plastic]).tolist()
+        )
         return Plasticity(links, self.step_sizes[plastic], float(self.pull), float(self.noise))
 
-    def _links(self, genes: Array, own_end: Array, other_end: Array) -> Links:
-        starts = np.searchsorted(own_end[genes], np.arange(self.nodes + 1))
+    def _links(self, genes: Array, own_end: Array, other_end: Array, nodes: Iterable[int]) -> Links:
+        starts = np.searchsorted(own_end[genes], np.arange(self.nodes + 1)).tolist()
+        others, bundles, last = other_end[genes].tolist(), [], None
+        for node in nodes:
+            start, stop = starts[node : node + 2]
+            if node == self.first_neuron or (node, others[start:stop]) != last:
+                bundles.append([node, 0, start, stop])
+            bundles[-1][1] += 1
+            last = (node + 1, others[start:stop]) if bundles[-1][1] < 4 else None
         # Unsigned indices spare Numba its check for negative ones.
-        return Links(*(part.astype(np.uint32) for part in (starts, other_end[genes], genes)))
+        parts = np.reshape(bundles, (-1, 4)), other_end[genes], genes
+        return Links(*(part.astype(np.uint32) for part in parts))
 
 
 class Feature(NamedTuple):

@@ -60,6 +60,11 @@ def _llvm(name: str, builder: Any, *args: Any, returns: Any = None, flags: Any =
     return builder.call(function, args, fastmath=flags)
 
 
+def _sum(builder: Any, vector: Any) -> Any:
+    kind = vector.type.element
+    return _llvm("vector.reduce.fadd", builder, kind(-0.0), vector, returns=kind, flags=["reassoc"])
+
+
 def _extend(function: Any, arity: int, emit: Callable[..., Any], result: Any = None) -> None:
     """Teach an existing operator or function to work lane by lane."""
 
@@ -173,13 +178,41 @@ def anywhere(_: Any, mask: Any) -> Any:
 @_primitive
 def total(_: Any, lanes: Any) -> Any:
     """The sum over the lanes."""
+    return lanes.dtype(lanes), lambda context, builder, signature, args: _sum(builder, *args)
+
+
+@_primitive
+def add_product(_: Any, array: Any, index: Any, a: Any, b: Any) -> Any:
+    """Add a·b to a row of an (n, LANES / 2) array, two lanes to each number.
+
+    Where only the sum over all lanes matters, this halves the loads and stores.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        half = ir.VectorType(args[2].type.element, LANES // 2)
+        address = _address(context, builder, signature, args, half)
+        result = builder.load(address, align=4)
+        for lanes in np.arange(LANES).reshape(2, -1).tolist():
+            which = ir.VectorType(cgutils.int32_t, half.count)(lanes)
+            factors = [builder.shuffle_vector(factor, factor, which) for factor in args[2:]]
+            result = _llvm("fmuladd", builder, *factors, result)
+        builder.store(result, address, align=4)
+
+    return types.none(array, index, a, b), emit
+
+
+@_primitive
+def drain(_: Any, array: Any, index: Any) -> Any:
+    """Zero a row of an (n, LANES / 2) array, and return the sum that it held."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = args[0].type.element
-        start = kind(-0.0)
-        return _llvm("vector.reduce.fadd", builder, start, *args, returns=kind, flags=("reassoc",))
+        half = ir.VectorType(context.get_value_type(array.dtype), LANES // 2)
+        address = _address(context, builder, signature, args, half)
+        held = builder.load(address, align=4)
+        builder.store(half(None), address, align=4)
+        return _sum(builder, held)
 
-    return lanes.dtype(lanes), emit
+    return array.dtype(array, index), emit
 
 
 @_primitive

@@ -7,7 +7,7 @@ import numpy as np
 
 from evolve.net.genome import Net, Plasticity
 from evolve.net.jit import copy, inline, kernel
-from evolve.net.passes import new_work, node_count, slope_gene
+from evolve.net.passes import new_work, slope_gene
 from evolve.net.rprop import learn, new_learner, objective
 from evolve.shapes import Array
 
@@ -132,9 +132,9 @@ def live(
                     )
                     shift[k] += learnt[gene] - genes[gene]
         # A slope scales all of its neuron's weights.
-        for node in range(node_count(net)):
-            for k in range(incoming.starts[node], incoming.starts[node + 1]):
-                gradient[slope_gene(net, node)] += gradient[k] * genes[k]
+        for link in range(weights):
+            k, target = net.outgoing.genes[link], net.outgoing.nodes[link]
+            gradient[slope_gene(net, target)] += gradient[k] * genes[k]
         _adam(gradient, moments)
         unbias = sqrt(1.0 - SMOOTHING**batch) / (1.0 - MOMENTUM**batch) * min(1.0, batch / 10)
         for k in range(weights):

@@ -10,7 +10,7 @@ import numpy as np
 
 from evolve.net.genome import BIAS, Links, Net
 from evolve.net.jit import allocating, inline, lane_rows
-from evolve.net.lanes import Lanes, exp2, put, row, total, zero
+from evolve.net.lanes import LANES, Lanes, add_product, drain, exp2, put, row, zero
 from evolve.shapes import Array
 
 LOG2_E = float(np.log2(np.e))
@@ -27,19 +27,15 @@ class Work(NamedTuple):
 
 @allocating
 def new_work(net: Net, genes: Array) -> Work:
-    nodes, weights = node_count(net), len(net.incoming.nodes)
-    sums, gradient = lane_rows(weights, genes), np.zeros(weights, genes.dtype)
+    nodes, weights = net.nodes, len(net.incoming.nodes)
+    sums = lane_rows((weights + 1) // 2, genes).reshape(-1, LANES // 2)
+    gradient = np.zeros(weights, genes.dtype)
     return Work(lane_rows(nodes, genes), lane_rows(nodes, genes), sums, gradient)
 
 
 @inline
-def node_count(net: Net) -> int:
-    return len(net.incoming.starts) - 1
-
-
-@inline
 def first_output(net: Net) -> int:
-    return node_count(net) - len(net.output_scales)
+    return net.nodes - len(net.output_scales)
 
 
 @inline
@@ -55,32 +51,70 @@ def squash(z: Lanes, floor: float) -> Lanes:
 
 
 @inline
-def weighted_sum(links: Links, node: int, genes: Array, values: Array) -> Lanes:
-    """Σ weight · value over a node's links, in two sums so that neither waits for the other."""
-    even = odd = zero(values)
-    link, stop = row(links.starts, node), row(links.starts, node + 1)
-    while link + 1 < stop:
-        even += row(genes, row(links.genes, link)) * row(values, row(links.nodes, link))
-        odd += row(genes, row(links.genes, link + 1)) * row(values, row(links.nodes, link + 1))
-        link += 2
-    if link < stop:
-        even += row(genes, row(links.genes, link)) * row(values, row(links.nodes, link))
-    return even + odd
+def _bundle(links: Links, index: int) -> tuple[int, int, int, int]:
+    bundles = links.bundles
+    return bundles[index, 0], bundles[index, 1], bundles[index, 2], bundles[index, 3]
+
+
+@inline
+def _weighted_sums(links: Links, bundle: int, genes: Array, values: Array, inward: bool) -> None:
+    """Set the `values` of a bundle's nodes to Σ weight · value over their links."""
+    node, width, start, stop = _bundle(links, bundle)
+    stride = stop - start if inward else 1  # weights are sorted by target, then by source
+    a = b = c = d = zero(values)
+    for link in range(start, stop):
+        value = row(values, row(links.nodes, link))
+        gene = link if inward else row(links.genes, link)
+        a += row(genes, gene) * value
+        if width > 1:
+            b += row(genes, gene + stride) * value
+            if width > 2:
+                c += row(genes, gene + 2 * stride) * value
+                if width > 3:
+                    d += row(genes, gene + 3 * stride) * value
+    put(values, node, a)
+    if width > 1:
+        put(values, node + 1, b)
+    if width > 2:
+        put(values, node + 2, c)
+    if width > 3:
+        put(values, node + 3, d)
+
+
+@inline
+def _add_gradients(links: Links, bundle: int, y: Array, work: Work) -> None:
+    """Add source · target's delta to the sum of each of a bundle's links."""
+    node, width, start, stop = _bundle(links, bundle)
+    last, stride = node + width - 1, stop - start
+    a, b = row(work.d, node), row(work.d, min(node + 1, last))
+    c, d = row(work.d, min(node + 2, last)), row(work.d, last)
+    for link in range(start, stop):
+        value = row(y, row(links.nodes, link))
+        add_product(work.sums, link, a, value)
+        if width > 1:
+            add_product(work.sums, link + stride, b, value)
+            if width > 2:
+                add_product(work.sums, link + 2 * stride, c, value)
+                if width > 3:
+                    add_product(work.sums, link + 3 * stride, d, value)
 
 
 @inline
 def forward(net: Net, genes: Array, inputs: Array, y: Array) -> None:
     """Fill `y` from `inputs`, which has one row per input column, in the user's units."""
-    nodes, features = node_count(net), len(net.columns)
+    features = len(net.columns)
     put(y, BIAS, 1.0)
     for f in range(features):
         coefficient = row(genes, len(genes) - features + f)
         value = coefficient * (row(inputs, row(net.columns, f)) - row(net.offsets, f))
         put(y, 1 + f, squash(value, -1.0) if net.squashed[f] else value)
-    squashed = nodes if net.bounded else first_output(net)
-    for j in range(1 + features, nodes):
-        z = row(genes, slope_gene(net, j)) * weighted_sum(net.incoming, j, genes, y)
-        put(y, j, squash(z, net.floor) if j < squashed else z)
+    squashed = net.nodes if net.bounded else first_output(net)
+    for bundle in range(len(net.incoming.bundles)):
+        _weighted_sums(net.incoming, bundle, genes, y, True)
+        node, width, _, _ = _bundle(net.incoming, bundle)
+        for j in range(node, node + width):
+            z = row(genes, slope_gene(net, j)) * row(y, j)
+            put(y, j, squash(z, net.floor) if j < squashed else z)
 
 
 @inline
@@ -91,37 +125,43 @@ def output(net: Net, y: Array, index: int) -> Lanes:
 
 
 @inline
-def backward(net: Net, genes: Array, y: Array, wanted: Links, work: Work) -> None:
-    """Add this block's gradient for the `wanted` weights to `work.sums`.
-
-    The outputs' rows of `work.d` come in holding the error's derivative by their values.
-    """
-    d, sums, outputs = work.d, work.sums, first_output(net)
-    for j in range(node_count(net) - 1, len(net.columns), -1):
-        delta = row(d, j) if j >= outputs else weighted_sum(net.outgoing, j, genes, d)
-        delta *= row(genes, slope_gene(net, j))
-        if j < outputs or net.bounded:
-            delta *= (row(y, j) - net.floor) * (1.0 - row(y, j))
-        put(d, j, delta)
-        for link in range(row(wanted.starts, j), row(wanted.starts, j + 1)):
-            put(sums, link, row(sums, link) + delta * row(y, row(wanted.nodes, link)))
+def _through_neuron(net: Net, genes: Array, y: Array, d: Array, j: int, squashed: bool) -> None:
+    delta = row(d, j) * row(genes, slope_gene(net, j))
+    put(d, j, delta * (row(y, j) - net.floor) * (1.0 - row(y, j)) if squashed else delta)
 
 
 @inline
-def backward_to_inputs(net: Net, genes: Array, y: Array, d: Array, inputs: Array) -> None:
-    """After `backward`, add the error's derivative by each input column to `inputs`."""
-    features = len(net.columns)
-    for f in range(features):
-        delta = weighted_sum(net.outgoing, 1 + f, genes, d) * row(genes, len(genes) - features + f)
-        if net.squashed[f]:
-            delta *= 1.0 - row(y, 1 + f) * row(y, 1 + f)
-        column = row(net.columns, f)
-        put(inputs, column, row(inputs, column) + delta)
+def backward(
+    net: Net, genes: Array, y: Array, wanted: Links, work: Work, inputs: Array | None
+) -> None:
+    """Add this block's gradient for the `wanted` weights to `work.sums`.
+
+    The outputs' rows of `work.d` come in holding the error's derivative by their values. The
+    derivative by each input column is added to `inputs`, unless that is None.
+    """
+    d, features = work.d, len(net.columns)
+    for j in range(first_output(net), net.nodes):
+        _through_neuron(net, genes, y, d, j, net.bounded)
+    for bundle in range(len(net.outgoing.bundles) - 1, -1, -1):
+        node, width, _, _ = _bundle(net.outgoing, bundle)
+        if node <= features and inputs is None:
+            break
+        _weighted_sums(net.outgoing, bundle, genes, d, False)
+        for j in range(node, node + width):
+            if j > features:
+                _through_neuron(net, genes, y, d, j, True)
+            elif inputs is not None:
+                delta = row(d, j) * row(genes, len(genes) - features + j - 1)
+                if net.squashed[j - 1]:
+                    delta *= 1.0 - row(y, j) * row(y, j)
+                column = row(net.columns, j - 1)
+                put(inputs, column, row(inputs, column) + delta)
+    for bundle in range(len(wanted.bundles)):
+        _add_gradients(wanted, bundle, y, work)
 
 
 @inline
 def collect(wanted: Links, work: Work, scale: float) -> None:
     """Move `scale` times the sums over the lanes into `work.gradient`, in the order of `wanted`."""
     for link in range(len(wanted.nodes)):
-        work.gradient[link] = scale * total(row(work.sums, link))
-        put(work.sums, link, 0.0)
+        work.gradient[link] = scale * drain(work.sums, link)

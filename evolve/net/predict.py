@@ -5,7 +5,7 @@ from math import isfinite
 from evolve.net.genome import Net
 from evolve.net.jit import inline, kernel, lane_rows
 from evolve.net.lanes import LANES, put, row, total
-from evolve.net.passes import forward, node_count, output
+from evolve.net.passes import forward, output
 from evolve.shapes import Array
 
 
@@ -32,7 +32,7 @@ def _predict_block(
 @kernel
 def predict(net: Net, genes: Array, x: Array, out: Array) -> bool:
     """Fill `out` with the predictions for `x`, and tell whether both are finite throughout."""
-    ends, y = lane_rows(max(x.shape[1], out.shape[1]), genes), lane_rows(node_count(net), genes)
+    ends, y = lane_rows(max(x.shape[1], out.shape[1]), genes), lane_rows(net.nodes, genes)
     for start in range(0, len(x), LANES):
         if not _predict_block(net, genes, x, out, start, ends, y):
             return False
@@ -44,7 +44,7 @@ def predict_each(
     net: Net, genes: Array, plastic: Array, learnt: Array, x: Array, out: Array
 ) -> bool:
     """Like `predict`, but row i has `learnt[i]` in place of the genes numbered in `plastic`."""
-    ends, y = lane_rows(max(x.shape[1], out.shape[1]), genes), lane_rows(node_count(net), genes)
+    ends, y = lane_rows(max(x.shape[1], out.shape[1]), genes), lane_rows(net.nodes, genes)
     own = lane_rows(len(genes), genes)
     for gene in range(len(genes)):
         put(own, gene, genes[gene])

@@ -54,7 +54,7 @@ def _mean_squared_error(
             squares += miss * miss
             put(work.d, node, miss)
         if wanted is not None:
-            backward(net, genes, work.y, wanted, work)
+            backward(net, genes, work.y, wanted, work, None)
     scale = 1.0 / (task.count * outputs)
     if wanted is not None:
         collect(wanted, work, 2.0 * scale)
