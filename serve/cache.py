@@ -1,7 +1,6 @@
 """The units held in memory."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any
@@ -18,7 +17,7 @@ class Unit:
 
 
 class Cache:
-    """Forgets the least recently used. Takes many names at once, as fleet calls bring them."""
+    """Forgets the least recently used."""
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -28,15 +27,12 @@ class Cache:
     def __len__(self) -> int:
         return len(self._units)
 
-    def get(self, model: str, names: Sequence[str]) -> list[Unit | None]:
-        found = []
+    def get(self, model: str, name: str) -> Unit | None:
         with self._lock:
-            for name in names:
-                unit = self._units.get(key := (model, name))
-                if unit is not None:
-                    self._units.move_to_end(key)
-                found.append(unit)
-        return found
+            unit = self._units.get(key := (model, name))
+            if unit is not None:
+                self._units.move_to_end(key)
+        return unit
 
     def put(self, model: str, name: str, unit: Unit) -> None:
         with self._lock:

@@ -2,23 +2,33 @@
 
 import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
+from weakref import WeakSet
 
 import grpc
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
 
 from evolve import InputError
 from serve import limits
 from serve.address import Address
-from serve.errors import error_of
-from serve.v1 import quickstudy_pb2 as pb
-from serve.v1.quickstudy_pb2_grpc import QuickstudyStub
+from serve.errors import ServiceError
+from serve.transport import Duplex, unary
+from serve.wire import SERVICE
 
 File = str | os.PathLike[str]
 
+METHODS = {  # each one's path, and the type of its response
+    method.name: (
+        f"/{SERVICE.full_name}/{method.name}".encode(),
+        GetMessageClass(method.output_type),
+    )
+    for method in SERVICE.methods
+}
 OPTIONS = {
+    "grpc.enable_channelz": 0,
     "grpc.max_send_message_length": limits.MESSAGE_BYTES,
     "grpc.max_receive_message_length": -1,
     "grpc.enable_retries": 0,  # `Channel.call` does that
@@ -62,22 +72,27 @@ class Channel:
             self._grpc = grpc.secure_channel(address, grpc.ssl_channel_credentials(*pems), options)
         else:
             self._grpc = grpc.insecure_channel(address, options)
-        self._stub = QuickstudyStub(self._grpc)
+        self._streams: WeakSet[Duplex] = WeakSet()
 
-    def call(self, method: str, request: object) -> Any:
+    def call(self, method: str, request: Message) -> Any:
         """Repeat the same request, and so the same request id, while the server is unavailable."""
-        send, give_up = getattr(self._stub, method), None
+        (path, response), message, give_up = METHODS[method], request.SerializeToString(), None
         while True:
             try:
-                return send(request, self._timeout, self._headers)
-            except grpc.RpcError as error:
+                answer = unary(self._grpc, path, self._headers, message, self._timeout)
+                return response.FromString(answer)
+            except ServiceError as error:
                 give_up = give_up or time.monotonic() + self._retry_for
-                if error.code() is not grpc.StatusCode.UNAVAILABLE or time.monotonic() >= give_up:
-                    raise error_of(error) from None
+                if error.code is not grpc.StatusCode.UNAVAILABLE or time.monotonic() >= give_up:
+                    raise
             time.sleep(0.05)
 
-    def control(self, requests: Iterator[pb.ControlRequest]) -> Any:
-        return self._stub.Control(requests, metadata=self._headers)
+    def control(self) -> Duplex:
+        call = Duplex(self._grpc, METHODS["Control"][0], self._headers)
+        self._streams.add(call)
+        return call
 
     def close(self) -> None:
+        for call in list(self._streams):
+            call.cancel()
         self._grpc.close()

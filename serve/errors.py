@@ -1,7 +1,5 @@
 """The service's errors, and how they cross the wire as gRPC statuses."""
 
-from typing import Any
-
 import grpc
 
 from evolve import InputError
@@ -32,8 +30,8 @@ def status_of(error: Exception) -> tuple[grpc.StatusCode, str]:
     return grpc.StatusCode.INTERNAL, "the server failed; its log has the cause"
 
 
-def error_of(failed_call: Any) -> Exception:
+def error_of(code: grpc.StatusCode, message: str) -> Exception:
     """The inverse of `status_of`."""
-    if failed_call.code() is grpc.StatusCode.INVALID_ARGUMENT:
-        return InputError(failed_call.details())
-    return ServiceError(failed_call.details(), failed_call.code())
+    if code is grpc.StatusCode.INVALID_ARGUMENT:
+        return InputError(message)
+    return ServiceError(message, code)

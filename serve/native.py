@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from itertools import chain
+from math import hypot
 
 import numpy as np
 from grpc import ServicerContext as Context
@@ -35,9 +36,9 @@ class NativeApi:
         return self._describe(self._models.get(request.model))
 
     def Predict(self, request: pb.PredictRequest, _: Context) -> pb.PredictResponse:
-        served = self._models.get(request.model)
-        y, revision = self._units.predict(served, request.unit, unpack("x", request.input))
-        return pb.PredictResponse(output=pack(y), data_type=_data_type(y.dtype), revision=revision)
+        response = pb.PredictResponse()
+        self._predict(self._models.get(request.model), request.unit, request.input, response)
+        return response
 
     def PredictFleet(self, request: pb.PredictFleetRequest, _: Context) -> pb.PredictFleetResponse:
         served = self._models.get(request.model)
@@ -136,16 +137,31 @@ class NativeApi:
     def _control_step(
         self, served: Served, name: str, request: pb.ControlRequest, failure: Exception | None
     ) -> pb.ControlResponse:
-        error = status_of(failure)[1] if failure else ""
-        if not request.HasField("input"):
-            return pb.ControlResponse(learning_error=error)
-        y, revision = self._units.predict(served, name, unpack("x", request.input))
-        return pb.ControlResponse(
-            output=pack(y),
-            data_type=_data_type(y.dtype),
-            revision=revision,
-            learning_error=error,
-        )
+        response = pb.ControlResponse()
+        if failure:
+            response.learning_error = status_of(failure)[1]
+        if request.HasField("input"):
+            self._predict(served, name, request.input, response)
+        return response
+
+    def _predict(
+        self,
+        served: Served,
+        name: str,
+        x: pb.Tensor,
+        response: pb.PredictResponse | pb.ControlResponse,
+    ) -> None:
+        model, values = served.model, x.values
+        # A control loop's one row finds the processor's caches cold, and then NumPy's general
+        # checks cost more than the net. The norm is small only if every value fits a float32.
+        if len(values) == len(model.inputs) and not x.shape and hypot(*(row := values[:])) < 1e38:
+            rows = np.array([row], model.dtype)
+            y, response.revision = self._units.predict_checked(served, name, rows)
+            response.output.values.extend(y.tolist()[0])
+        else:
+            y, response.revision = self._units.predict(served, name, unpack("x", x))
+            response.output.CopyFrom(pack(y))
+        response.data_type = _data_type(model.dtype)
 
     def _adapt(
         self,

@@ -21,16 +21,16 @@ from serve.repository import Repository
 from serve.security import Security
 from serve.store import Store
 from serve.units import Units
-from serve.v1 import quickstudy_pb2 as pb
+from serve.wire import SERVICE as NATIVE
 
 log = logging.getLogger(__name__)
 
 STREAM_GRACE = 1.0  # seconds for which streams go on once the server is told to stop
 CHANGE_GRACE = 20.0  # and for which adaptations do
-NATIVE = pb.DESCRIPTOR.services_by_name["Quickstudy"]
 HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"]
 REFLECTION = reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]
 OPTIONS = {
+    "grpc.enable_channelz": 0,
     "grpc.so_reuseport": 0,  # or a second server would silently share the port
     "grpc.max_receive_message_length": limits.MESSAGE_BYTES,
     # Pings free the streams of clients that vanish, and let clients notice a server that does.

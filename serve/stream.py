@@ -1,16 +1,16 @@
 """The client's end of a control stream."""
 
 import warnings
-from queue import SimpleQueue
 from threading import RLock
-from typing import Any, Self
+from typing import Self
 
-import grpc
+from grpc import StatusCode
 from numpy.typing import ArrayLike
 
 from serve.channel import Channel
 from serve.encoding import Encoder
-from serve.errors import error_of
+from serve.errors import ServiceError
+from serve.transport import Duplex
 from serve.v1 import quickstudy_pb2 as pb
 from serve.wire import Array, output_of
 
@@ -27,8 +27,7 @@ class Stream:
         self._channel, self._encode = channel, encode
         self._opening = pb.ControlRequest(model=encode.model, unit=unit, steps=steps)
         self._experience: list[pb.Experience] = []
-        self._requests: SimpleQueue[pb.ControlRequest | None] = SimpleQueue()
-        self._call: Any = None
+        self._call: Duplex | None = None
         self._warned = False
         self._lock = RLock()
         self._exchange(pb.ControlRequest())
@@ -57,9 +56,9 @@ class Stream:
         with self._lock:
             if self._experience:
                 self._exchange(pb.ControlRequest())
-            if self._call is not None:
-                self._send(None)
-                self._drop()
+            call, self._call = self._call, None
+            if call:
+                call.exchange(None)
 
     def __enter__(self) -> Self:
         return self
@@ -67,8 +66,8 @@ class Stream:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure is None:
             self.close()
-        else:
-            self._drop()
+        elif self._call:
+            self._call.cancel()
 
     def _queue(self, experience: pb.Experience) -> None:
         with self._lock:
@@ -76,27 +75,16 @@ class Stream:
 
     def _exchange(self, request: pb.ControlRequest) -> pb.ControlResponse:
         with self._lock:
-            if self._call is None:
+            # A call is kept only after a whole step, so no step can get an earlier one's answer.
+            call, self._call = self._call, None
+            if call is None:
                 request.MergeFrom(self._opening)
-                self._call = self._channel.control(iter(self._requests.get, None))
+                call = self._channel.control()
             if self._experience:
                 request.experience.extend(self._experience)
                 self._experience.clear()
-            response: pb.ControlResponse = self._send(request)
-            return response
-
-    def _send(self, request: pb.ControlRequest | None) -> Any:
-        try:
-            self._requests.put(request)
-            return next(self._call, None)
-        except BaseException as error:  # Ctrl-C too, or the next step would get this one's answer
-            self._drop()
-            if isinstance(error, grpc.RpcError):
-                raise error_of(error) from None
-            raise
-
-    def _drop(self) -> None:
-        if self._call is not None:
-            self._call.cancel()
-            self._requests.put(None)  # ends gRPC's thread that sends them
-            self._call, self._requests = None, SimpleQueue()
+            answer = call.exchange(request.SerializeToString())
+            if answer is None:
+                raise ServiceError("the server ended the stream", StatusCode.UNAVAILABLE)
+            self._call = call
+        return pb.ControlResponse.FromString(answer)

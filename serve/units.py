@@ -41,15 +41,19 @@ class Units:
         """The outputs, and the revision of the unit that gave them. No name means no unit."""
         model = served.model
         limits.at_most(limits.ROWS, x.size // len(model.inputs), "rows")
-        rows = model.check_inputs(x)
-        bound, revision = None, 0
-        if name:
-            (unit,) = self.get(served, (name,))
-            if unit.bound is None:
-                unit.bound = model.runtime.bind(_plastic(model, [unit])[0])
-            bound, revision = unit.bound, unit.record.outcome.revision
-        y = model.runtime.predict(rows, bound)
+        y, revision = self.predict_checked(served, name, model.check_inputs(x))
         return (y[0] if len(y) == 1 and x.ndim < 2 else y), revision
+
+    def predict_checked(self, served: Served, name: str, rows: Array) -> tuple[Array, int]:
+        model = served.model
+        if not name:
+            return model.runtime.predict(rows), 0
+        unit = self.cache.get(served.name, name)
+        if unit is None or unit.record.digest != model.digest:
+            (unit,) = self.get(served, [name])
+        if unit.bound is None:
+            unit.bound = model.runtime.bind(_plastic(model, [unit])[0])
+        return model.runtime.predict(rows, unit.bound), unit.record.outcome.revision
 
     def predict_fleet(self, served: Served, names: Sequence[str], x: Array) -> Array:
         return served.model.predict_each(x, _plastic(served.model, self.get(served, names)))
@@ -60,8 +64,7 @@ class Units:
 
     def get(self, served: Served, names: Sequence[str]) -> list[Unit]:
         """The units as they are under this version of the model."""
-        cached = zip(names, self.cache.get(served.name, names), strict=True)
-        units = [unit or self._load(served, name) for name, unit in cached]
+        units = [self.cache.get(served.name, name) or self._load(served, name) for name in names]
         digest = served.model.digest
         stale = {n for n, unit in zip(names, units, strict=True) if unit.record.digest != digest}
         if not stale:

@@ -12,13 +12,18 @@ from serve.v1 import quickstudy_pb2 as pb
 
 Array = NDArray[Any]
 
+SERVICE = pb.DESCRIPTOR.services_by_name["Quickstudy"]
 DEFAULT_STEPS = 10
+FEW = 32  # so many numbers pass faster through a list than through a buffer
 DTYPES: dict[int, type] = {pb.DATA_TYPE_FLOAT32: np.float32, pb.DATA_TYPE_FLOAT64: np.float64}
 
 
 def pack(values: ArrayLike) -> pb.Tensor:
     """Raises TypeError or ValueError unless `values` is a regular array of real numbers."""
-    array = np.asarray(values).astype("<f8", casting="same_kind", copy=False)
+    array = np.asarray(values)
+    if array.ndim == 1 and array.size <= FEW and array.dtype.kind == "f":
+        return pb.Tensor(values=array.tolist())
+    array = array.astype("<f8", casting="same_kind", copy=False)
     # Packed doubles are encoded as their bytes are, so this is a copy and not a loop over numbers.
     tensor = pb.Tensor.FromString(BytesValue(value=array.tobytes()).SerializeToString())
     if array.ndim > 1:
@@ -44,4 +49,7 @@ def shaped(name: str, values: Array, shape: list[int]) -> Array:
 
 
 def output_of(response: pb.PredictResponse | pb.PredictFleetResponse | pb.ControlResponse) -> Array:
-    return unpack("output", response.output).astype(DTYPES[response.data_type])
+    output, dtype = response.output, DTYPES[response.data_type]
+    if not output.shape:
+        return np.array(output.values[:], dtype)
+    return unpack("output", output).astype(dtype)

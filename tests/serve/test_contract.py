@@ -1,0 +1,166 @@
+"""One suite for the local unit and the remote one, and then the two against each other."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.service import transitions
+from evolve import MAX_STEPS, WINDOW, Adaptation, Controller, InputError
+from tests.serve.helpers import X, assert_close, samples
+
+
+@pytest.fixture
+def makers(client, name, lander_model, regression_model):
+    files, count = {"lander": lander_model, "regression": regression_model}, iter(range(99))
+    return {
+        "local": lambda model="regression": Controller.load(files[model]),
+        "remote": lambda model="regression": client.unit(model, f"{name}-{next(count)}"),
+    }
+
+
+@pytest.fixture(params=["local", "remote"])
+def make(request, makers):
+    return makers[request.param]
+
+
+@pytest.mark.parametrize(
+    ("x", "shape"),
+    [
+        (X[0], (1,)),
+        (X[:1], (1, 1)),
+        (X, (6, 1)),
+        (X[:0], (0, 1)),
+        (X.tolist(), (6, 1)),
+        (np.asfortranarray(X)[::2], (3, 1)),
+        (X.astype(">f4"), (6, 1)),
+        (np.ones(8, int), (1,)),
+        (X[0].astype(object), (1,)),
+        (pd.DataFrame(X), (6, 1)),
+    ],
+)
+def test_prediction_shapes(make, regression_model, x, shape):
+    y = make().predict(x)
+    assert y.shape == shape
+    assert y.flags.writeable
+    assert_close(y, Controller.load(regression_model).predict(np.array(x, np.float32)))
+
+
+def test_adapting_reports_the_loss_that_predictions_show(make):
+    unit, (x, y) = make(), samples(0)
+    before = np.mean((unit.predict(x) - y) ** 2)
+    report = unit.adapt(x, y)
+    after = np.mean((unit.predict(x) - y) ** 2)
+    assert after < before
+    assert report == Adaptation(pytest.approx(before, 1e-3), pytest.approx(after, 1e-3), 10, 10)
+
+
+def test_the_split_of_samples_over_calls_does_not_matter(make):
+    whole, split, (x, y) = make(), make(), samples(1)
+    split.adapt(x[0], y[0])
+    split.adapt(x[1:4], y[1:4, 0])
+    assert split.adapt(x[4:], y[4:]) == whole.adapt(x, y)
+    np.testing.assert_array_equal(split.predict(X), whole.predict(X))
+
+
+def test_the_window_keeps_the_latest_samples(make):
+    long, short, (x, y) = make(), make(), samples(2, WINDOW + 50)
+    long.adapt(x[:100], y[:100])
+    assert long.adapt(x[100:], y[100:]) == short.adapt(x[50:], y[50:])
+    assert make().adapt(x, y).samples == WINDOW
+
+
+def test_reset_forgets_weights_and_window(make):
+    unit, fresh = make(), make()
+    unit.reset()
+    unit.adapt(*samples(3))
+    unit.reset()
+    np.testing.assert_array_equal(unit.predict(X), fresh.predict(X))
+    assert unit.adapt(*samples(4)) == fresh.adapt(*samples(4))
+
+
+def test_zero_steps_keep_the_inherited_weights(make):
+    unit = make()
+    assert unit.adapt(*samples(3), steps=0).steps == 0
+    np.testing.assert_array_equal(unit.predict(X), make().predict(X))
+
+
+def test_units_never_affect_each_other(make):
+    one, other, untouched = make(), make(), make()
+    inherited = untouched.predict(X)
+    one.adapt(*samples(5))
+    learnt = one.predict(X)
+    other.adapt(*samples(6))
+    other.reset()
+    np.testing.assert_array_equal(one.predict(X), learnt)
+    np.testing.assert_array_equal(untouched.predict(X), inherited)
+    assert not np.array_equal(learnt, inherited)
+
+
+def test_a_saved_unit_loads_like_any_model(make, tmp_path):
+    unit = make()
+    unit.adapt(*samples(7))
+    unit.save(tmp_path / "unit.onnx")
+    assert_close(Controller.load(tmp_path / "unit.onnx").predict(X), unit.predict(X))
+
+
+def test_arguments_are_left_alone(make):
+    x, y = samples(8)
+    make().adapt(x, y)
+    np.testing.assert_array_equal(np.hstack([x, y]), np.hstack(samples(8)))
+
+
+def test_local_and_remote_learn_the_same(makers, tmp_path):
+    for model, learn, x in (
+        ("regression", lambda unit: unit.adapt(*samples(9), steps=25), X),
+        ("lander", lambda unit: unit.adapt_to_transitions(*transitions(1)), transitions(2)[0]),
+    ):
+        local, remote = makers["local"](model), makers["remote"](model)
+        assert learn(remote) == learn(local)
+        assert_close(remote.predict(x), local.predict(x))
+        local.save(tmp_path / "local")
+        remote.save(tmp_path / "remote")
+        assert (tmp_path / "local").read_bytes() == (tmp_path / "remote").read_bytes()
+
+
+Y = np.zeros(6)
+BAD_CALLS = [
+    (r"shape \(7,\)", lambda unit: unit.predict(X[0, :7])),
+    (r"shape \(8, 6\)", lambda unit: unit.predict(X.T)),
+    (r"shape \(1, 6, 8\)", lambda unit: unit.predict(X[None])),
+    (r"shape \(0,\)", lambda unit: unit.predict([])),
+    ("NaN", lambda unit: unit.predict(X * np.nan)),
+    ("inf", lambda unit: unit.predict(X * np.inf)),
+    ("too large", lambda unit: unit.predict(X * 1e300)),
+    ("numbers", lambda unit: unit.predict(["high"] * 8)),
+    ("complex", lambda unit: unit.predict(X * 1j)),
+    ("unequal", lambda unit: unit.predict([[1.0] * 8, [1.0]])),
+    ("y has NaN", lambda unit: unit.adapt(X, Y * np.nan)),
+    ("y has NaN", lambda unit: unit.adapt(X, [None] * 6)),
+    ("rows differ", lambda unit: unit.adapt(X, Y[:5])),
+    ("no samples", lambda unit: unit.adapt(X[:0], Y[:0])),
+    ("overflows", lambda unit: unit.adapt(X, Y + 1e38)),
+    ("steps", lambda unit: unit.adapt(X, Y, steps=-1)),
+    ("steps", lambda unit: unit.adapt(X, Y, steps=2.5)),
+    ("steps", lambda unit: unit.adapt(X, Y, steps=MAX_STEPS + 1)),
+    ("takes no transitions", lambda unit: unit.adapt_to_transitions(X, Y, X)),
+]
+
+
+@pytest.mark.parametrize(("cause", "call"), BAD_CALLS)
+def test_bad_input_gets_the_same_error_and_changes_nothing(makers, cause, call):
+    messages = set()
+    for make in makers.values():
+        unit = make()
+        unit.adapt(*samples(10))
+        before = unit.predict(X)
+        with pytest.raises(InputError, match=cause) as caught:
+            call(unit)
+        messages.add(str(caught.value))
+        np.testing.assert_array_equal(unit.predict(X), before)
+        assert unit.adapt(X[0], 0.5).samples == 11
+    assert len(messages) == 1
+
+
+def test_a_lander_takes_no_labelled_samples(make):
+    with pytest.raises(InputError, match="takes no labelled samples"):
+        make("lander").adapt([100.0, -5.0, 50.0], [0.0])
