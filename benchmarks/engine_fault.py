@@ -1,0 +1,86 @@
+"""The engine loses a quarter of its thrust early in a descent: does adapting in flight help?
+
+Every craft first adapts to 8 transitions of its healthy plant. It then flies through a real
+server, once frozen and once learning from each step on the control stream.
+"""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+import gymnasium
+import numpy as np
+from scipy.stats import binomtest
+from tqdm import tqdm
+
+import evolve
+from benchmarks.service import served, transitions
+from lander_env import BrakingController
+from serve import Client, Stream
+from serve.wire import Array
+
+FAULT = {"fault_time": (1.0, 5.0), "fault_gain": 0.75}
+PAUSE = 0.02  # seconds between steps that last 0.5 s, so learning gets 4% of its real time
+
+
+def start(seed: int) -> tuple[Any, Array, dict[str, float]]:
+    env = gymnasium.make("LunarLander-1D-Family-v0", **FAULT)
+    return env, *env.reset(seed=seed)
+
+
+def descend(seed: int, policy: Any, learner: Stream | None = None) -> float:
+    """The speed at touchdown."""
+    env, observation, _ = start(seed)
+    while True:
+        action = policy(observation)
+        following, _, landed, timed_out, info = env.step(action)
+        if landed or timed_out:
+            return float(info.get("touchdown_speed", np.inf))
+        if learner:
+            learner.adapt_to_transitions(observation, action, following)
+            time.sleep(PAUSE)
+        observation = following
+
+
+def can_be_landed(seed: int) -> bool:
+    """By the reference controller, told beforehand what the engine will be left with."""
+    plant = start(seed)[2]
+    reference = BrakingController(plant["gravity"], plant["engine_gain"] * plant["fault_gain"])
+    return descend(seed, reference) < 1.0
+
+
+def frozen_and_adapting(client: Client, seed: int) -> tuple[float, float]:
+    unit = client.unit("lander", f"plant-{seed}")
+    unit.adapt_to_transitions(*transitions(seed))
+    with unit.stream() as stream:
+        return descend(seed, stream.predict), descend(seed, stream.predict, stream)
+
+
+@click.command(help=__doc__)
+@click.option("--plants", default=500)
+@click.option("--model", type=Path, help="A lander to use; else one is evolved with defaults.")
+def main(plants: int, model: Path | None) -> None:
+    seeds = [seed for seed in range(plants) if can_be_landed(seed)]
+    with TemporaryDirectory() as folder:
+        if model:
+            Path(folder, "lander.onnx").write_bytes(model.read_bytes())
+        else:
+            evolve.run("lander", out=Path(folder, "lander"))
+        with served(Path(folder)) as (_, client), ThreadPoolExecutor(4) as pool:
+            flights = pool.map(lambda seed: frozen_and_adapting(client, seed), seeds)
+            speeds = np.array(list(tqdm(flights, total=len(seeds), disable=None)))
+    click.echo(f"{len(seeds)} of {plants} descents can still be landed after the fault.")
+    for label, column in zip(("frozen", "adapting in flight"), speeds.T, strict=True):
+        soft = binomtest(int((column < 1.0).sum()), len(column))
+        low, high = soft.proportion_ci()
+        click.echo(
+            f"{label}: {soft.statistic:.1%} under 1 m/s (95% interval {low:.1%} to {high:.1%}), "
+            f"median touchdown {np.median(column):.2f} m/s"
+        )
+
+
+if __name__ == "__main__":
+    main()
