@@ -21,15 +21,15 @@ TEMPLATES = Environment(
 )
 
 
-def as_text(value: Any) -> str:
-    """A value as a reader wants it: three significant digits, and a dash for None."""
+def as_text(value: Any, digits: int = 3) -> str:
+    """A value as a reader wants it: a few significant digits, and a dash for None."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Integral):
         return f"{int(value):,}"
     if isinstance(value, Real):
-        rounded = float(f"{float(value):.3g}")
-        return f"{rounded:,.0f}" if 1e3 <= abs(rounded) < 1e6 else f"{rounded:.3g}"
+        rounded = float(f"{float(value):.{digits}g}")
+        return f"{rounded:,.0f}" if 1e3 <= abs(rounded) < 1e6 else f"{rounded:g}"
     if isinstance(value, list | tuple):
         return ", ".join(map(as_text, value))
     return "–" if value is None else str(value)

@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from evolve.analysis.flights import Descent, Flight
 from evolve.files import write_atomically
-from lander_env.physics import SOFT_SPEED
+from lander_env.physics import DT, SOFT_SPEED
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -34,9 +34,14 @@ def new_figure(columns: int = 1, rows: int = 1, height: float = 3.4) -> tuple[Fi
     return figure, panels
 
 
+def printable(text: str) -> str:
+    """SVG cannot hold control characters."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
 def literal(text: str) -> str:
     """A user's text as matplotlib must get it: `$` starts a formula, and `_` hides a label."""
-    shown = "".join(letter if letter.isprintable() else " " for letter in text).replace("$", r"\$")
+    shown = printable(text).replace("$", r"\$")
     return f" {shown}" if shown.startswith("_") else shown
 
 
@@ -59,7 +64,14 @@ def descents_figure(groups: Mapping[str, Sequence[Descent]]) -> Figure:
         paths = [[*_to_the_ground(d), (np.nan, np.nan)] for d in descents[:DRAWN_DESCENTS]]
         altitude, velocity = np.concatenate(paths).T
         for axes in (whole, last):
-            axes.plot(-velocity, altitude, color=colour, linewidth=0.8, alpha=0.6)
+            axes.plot(
+                -velocity,
+                altitude,
+                color=colour,
+                linewidth=0.8,
+                alpha=0.6,
+                zorder=2 - 0.1 * (colour == GREEN),
+            )
         found = np.sort([descent.speed for descent in descents]).clip(0.01, 200.0)
         soft = np.mean([descent.soft for descent in descents])
         label = f"{name}: {100 * soft:.3g}% under {SOFT_SPEED:g} m/s"
@@ -72,6 +84,19 @@ def descents_figure(groups: Mapping[str, Sequence[Descent]]) -> Figure:
         axes.axvline(SOFT_SPEED, color=GREY, linestyle="--", linewidth=1)
     log_scale(speeds, "x")
     figure.legend(loc="outside upper center", ncols=len(groups), frameon=False)
+    return figure
+
+
+def descent_figure(descent: Descent) -> Figure:
+    """One descent over time."""
+    figure, panels = new_figure(3, height=3.0)
+    altitude, velocity = np.transpose(_to_the_ground(descent))
+    throttle = 50 * (descent.path[:, -1] + 1)
+    panels[0].plot(altitude)
+    panels[1].plot(-velocity)
+    panels[2].stairs(throttle, fill=True, color=BLUE)
+    for axes, label in zip(panels, ("altitude (m)", "speed (m/s)", "throttle (%)"), strict=True):
+        axes.set(xlabel=f"step ({DT} s)", ylabel=label)
     return figure
 
 

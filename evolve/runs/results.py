@@ -75,6 +75,9 @@ def write_results(
     }
     summary = _plain(summary)
     write_atomically(out / folder.SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
+    from evolve.analysis.report import write_report  # matplotlib is slow to import
+
+    write_report(out / folder.REPORT, problem, model, searches, summary)
     return summary
 
 

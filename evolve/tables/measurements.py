@@ -12,7 +12,7 @@ from evolve.tables import screening
 from evolve.tables.header import Columns, counted, listed, same_name
 from evolve.tables.numbers import as_numbers, holds_numbers
 from evolve.tables.sources import Sheet, open_sheet
-from evolve.tables.split import TRAINING, assign, shuffled
+from evolve.tables.split import TEST, TRAINING, assign, shuffled
 from evolve.tables.unit_names import NO_UNIT, number_units
 
 MIN_UNITS = 3  # one each to train, to validate and to test
@@ -22,7 +22,7 @@ MIN_UNITS = 3  # one each to train, to validate and to test
 class Measurements:
     """`rows` are float32, inputs then targets, grouped by unit.
 
-    Unit u is called `names[u]` (in lower case), has `sizes[u]` rows and belongs to `parts[u]`.
+    Unit u is called `names[u]`, has `sizes[u]` rows and belongs to `parts[u]`.
     """
 
     inputs: tuple[str, ...]
@@ -78,7 +78,8 @@ class _Cleaning:
         training, validation, test = np.bincount(parts)
         self.notes.append(
             f"Learning {listed(y, 30)} from {listed(x, 30)}: {len(rows):,} rows, with "
-            f"{counted(training, 'unit')} to train, {validation:,} to validate, {test:,} to test."
+            f"{counted(training, 'unit')} to train, {validation:,} to validate and "
+            f"{test:,} to test ({listed(unit_names[parts == TEST][:6].tolist())})."
         )
         return Measurements(x, y, rows, unit_names, sizes, parts, self.notes)
 
@@ -92,7 +93,7 @@ class _Cleaning:
     def repeats_header(self) -> Array:
         """As happens where files were joined."""
         unit, target = self.header.unit, self.header.targets[0]
-        rows = np.isin(self.units, np.flatnonzero(self.unit_names == self.names[unit].lower()))
+        rows = np.isin(self.units, np.flatnonzero(self.unit_names == self.names[unit]))
         cells = self.cells[target][rows].astype("str")
         rows[rows] = cells.str.strip().str.lower() == self.names[target].lower()
         return rows
@@ -103,7 +104,7 @@ class _Cleaning:
         if lone := self.unit_names[np.flatnonzero(sizes == 1)].tolist():
             self.notes.append(f"Left out {counted(len(lone), 'unit')} of one row: {listed(lone)}.")
             self.kept &= sizes[self.units] > 1
-        if (usable := np.sum(sizes > 1)) < MIN_UNITS:
+        if (usable := int(np.sum(sizes > 1))) < MIN_UNITS:
             raise InputError(
                 f"column {self.names[self.header.unit]!r} has {counted(usable, 'unit')} with two "
                 f"usable rows or more, and {MIN_UNITS} are needed. {' '.join(self.notes)}".strip()

@@ -71,7 +71,7 @@ class Notation(NamedTuple):
 
 def holds_numbers(cells: pd.Series) -> bool:
     """Whether half the filled cells look like numbers. Any others are then mistakes."""
-    if cells.dtype.kind != "O":
+    if cells.dtype.kind not in "OU":
         return cells.dtype.kind in "iuf"
     filled = cells.dropna()
     texts = [str(cell).strip() for cell in filled.iloc[:: 1 + len(filled) // SAMPLE]]

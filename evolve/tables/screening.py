@@ -13,7 +13,8 @@ from evolve.tables.numbers import cell_error
 LARGEST, SMALLEST_SPREAD = 1e30, 1e-30  # float32 must also hold differences and reciprocals
 LEVELS = 100  # of float32, within one standard deviation
 UNNAMED = re.compile(r"(?:Unnamed: \d+)?")
-ID_WORDS = {"id", "idx", "index", "serial", "sn", "row", "record", "#"}
+ID_WORDS = {"id", "serial", "sn", "record", "#"}
+ID_NAMES = ({"index"}, {"idx"}, {"row"}, {"no"})  # but cycle_index is a measurement
 DATE_WORDS = {"date", "datetime", "timestamp"}
 
 
@@ -62,13 +63,15 @@ def _identifies(values: Array, units: Array, words: set[str]) -> bool:
     distinct, of_unit = len(pd.unique(values)), np.full(units.max() + 1, np.nan)
     of_unit[units] = values
     per_unit = np.array_equal(of_unit[units], values) and distinct == np.sum(~np.isnan(of_unit))
-    if words & ID_WORDS:
+    if words & ID_WORDS or words in ID_NAMES:
         return bool(per_unit or distinct == len(values))
     return bool(per_unit and distinct >= 8 and np.ptp(values) < 2 * distinct)
 
 
 def unexplained(x: Array, y: Array) -> float:
     """The share of the variance of y that the best straight line in x leaves."""
+    if len(x) < 10:  # a line fits so few by chance
+        return 1.0
     with np.errstate(all="ignore"):
         x, y = (x - x.mean()) / x.std(), (y - y.mean()) / y.std()
         return float(np.var(y - np.mean(x * y) * x))

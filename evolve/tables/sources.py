@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -99,6 +100,7 @@ def _text(path: Path, columns: Columns) -> Sheet:
     )
     named, width = len(header.names), max(map(len, head[header.row :]))
     _check_size(0, width)
+    missing: dict[Any, Any] = dict.fromkeys(range(width + 1), MISSING) | {header.unit: [""]}
     chunks, rows = [], 0
     with pd.read_csv(
         path,
@@ -113,14 +115,14 @@ def _text(path: Path, columns: Columns) -> Sheet:
         skipinitialspace=True,
         dtype={header.unit: "str"},
         keep_default_na=False,
-        na_values={k: [""] if k == header.unit else list(MISSING) for k in range(width + 1)},
+        na_values=missing,
         low_memory=False,
         chunksize=CHUNK_CELLS // width,
     ) as reader:
         for chunk in reader:
             chunk.index += header.body + 1
             if (spilt := chunk.iloc[:, named:].notna().any(axis=1)).any():
-                raise _overlong(int(spilt.idxmax()))
+                raise _overlong(chunk.index[spilt][0])
             rows += len(chunk)
             _check_size(rows, named)
             chunks.append(chunk.iloc[:, :named])

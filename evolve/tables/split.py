@@ -30,7 +30,7 @@ def shuffled(units: Array, rows: Array) -> Array:
     # Equal rows now lie side by side, so mix once more, by position within the unit.
     units, sizes = units[order], np.bincount(units)
     positions = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[units]
-    return order[_by_unit(units, hash_array(keys[order] + positions.astype(np.uint64)))]  # type: ignore[no-any-return]
+    return order[_by_unit(units, hash_array(keys[order] + positions.astype(np.uint64)))]
 
 
 def _by_unit(units: Array, keys: Array) -> Array:

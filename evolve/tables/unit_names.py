@@ -36,7 +36,8 @@ def number_units(cells: pd.Series, notes: list[str]) -> tuple[Array, pd.Index]:
     if len(names) == len(units) - blank.sum() and len(names) < blank.sum():
         notes.append("Each unit is named once, so the rows below a name belong to that unit.")
         units = units[np.maximum.accumulate(np.where(blank, 0, np.arange(len(units))))]
-    return units, names[order]
+    spellings = np.unique(ranks, return_index=True)[1][int(NO_UNIT in ranks) :]
+    return units, spelt[spellings[order]]
 
 
 def _variants(spelt: pd.Index, ranks: Array) -> list[str]:

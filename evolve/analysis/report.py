@@ -1,0 +1,137 @@
+"""A run's report.html: how the winner does, how the search went, and what the net looks like."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from threadpoolctl import threadpool_limits
+
+from evolve.analysis import plots
+from evolve.analysis.diagram import MAX_LINES, draw_net, node_names
+from evolve.analysis.findings import add_findings, flattened
+from evolve.analysis.page import Page, as_text
+from evolve.net.model import Model
+from evolve.problems.base import Problem
+from evolve.runs.search import Search
+from evolve.shapes import Array
+
+POINTS, ALL_POINTS = 400, 20_000  # drawn of one search, and of all together
+LISTED_WEIGHTS = 12
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    problem: Problem,
+    model: Model,
+    searches: Sequence[Search],
+    summary: Mapping[str, Any],
+) -> None:
+    """`model` is the tested winner of `searches`, and `summary` what summary.json holds."""
+    name = Path(problem.name).name if problem.kind == "table" else problem.kind
+    page = Page(f"{summary['method']} on {name}")
+    if not summary["finished"]:
+        page.verdict("This run was cut short. This is its best net so far.", good=False)
+    page.section("Results")
+    with threadpool_limits(1):  # on matrices this small, threads only wait for each other
+        add_findings(problem, page, model)
+    if summary["notes"]:
+        page.section("Notes")
+        page.bullets(summary["notes"])
+    _add_search(page, searches, summary)
+    _add_net(page, model)
+    page.section("Settings")
+    settings = {name: str(value) for name, value in flattened(summary["settings"])}
+    page.table(["Setting", "Value"], settings.items())
+    page.paragraph(", ".join(f"{name} {number}" for name, number in summary["versions"].items()))
+    page.write(path)
+
+
+def _add_search(page: Page, searches: Sequence[Search], summary: Mapping[str, Any]) -> None:
+    page.section("The search")
+    page.paragraph(
+        f"Evaluations: {summary['evaluations']:,}, in {as_text(summary['seconds'])} s. The winner "
+        f"comes from seed {summary['winning_seed']}, which ran to generation "
+        f"{summary['generations']:,}. Its validation loss is {as_text(summary['validation'])}."
+    )
+    winner = next(search for search in searches if search.seed == summary["winning_seed"])
+    others = [search for search in searches if search is not winner and search.generation]
+    caption = "Lower is better. The test plays no part here."
+    caption += " A loss of 0 is drawn at the lowest other loss." * (winner.best == 0)
+    page.figure(_progress_figure(winner, others), caption)
+    if waiting := summary.get("waiting_time"):
+        page.paragraph("Waiting times: what it takes to reach a validation loss again.")
+        page.bullets(entry["verdict"] for entry in waiting["qualities"])
+
+
+def _progress_figure(winner: Search, others: Sequence[Search]) -> Figure:
+    history = _thinned(winner, POINTS)
+    rivals = [_thinned(search, min(POINTS, 2 + ALL_POINTS // len(others))) for search in others]
+    grows = np.ptp(history["weights"]) > 0
+    figure, (losses, *sizes) = plots.new_figure(1 + int(grows))
+    curves = [history["best"], *(rival["best"] for rival in rivals)]
+    found = np.concatenate([*curves, [] if rivals else history["median"]])
+    found = found[np.isfinite(found)]
+    logarithmic = found.min() >= 0 and found.max() > 0
+    floor = found[found > 0].min() if logarithmic else -np.inf  # an exact 0 has no logarithm
+
+    generations, marker = history["generation"], "o" if winner.generation < 10 else ""
+    if rivals:
+        gapped = [np.append([r["generation"], r["best"]], [[np.nan]] * 2, axis=1) for r in rivals]
+        x, y = np.concatenate(gapped, axis=1)
+        losses.plot(x, y.clip(floor), color=plots.GREY, lw=0.8, marker=marker, label="other seeds")
+    else:
+        median = history["median"].clip(floor)
+        losses.plot(generations, median, color=plots.GREY, lw=0.8, label="the generation's median")
+    best = history["best"].clip(floor)
+    losses.plot(generations, best, lw=2, marker=marker, label="best so far, on validation")
+    losses.set(title="Progress", ylabel="loss")
+    losses.legend(frameon=False, loc="upper right")
+    if logarithmic:
+        plots.log_scale(losses)
+    for axes in sizes:
+        axes.step(generations, history["weights"], where="post")
+        axes.set(title="Size of each generation's champion", ylabel="weights")
+        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    for axes in (losses, *sizes):
+        axes.set_xlabel("generation")
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    return figure
+
+
+def _thinned(search: Search, points: int) -> dict[str, Array]:
+    rows = np.unique(np.linspace(0, search.generation - 1, points).round().astype(int))
+    return {name: column[rows] for name, column in search.history.items()}
+
+
+def _add_net(page: Page, model: Model) -> None:
+    genome, size = model.genome, model.size
+    page.section("The winning net")
+    page.paragraph(
+        f"Features: {size['features']}. Context neurons: {size['contexts']}. Layers: "
+        f"{as_text(size['layers'])}. Weights: {size['weights']:,}, with "
+        f"{size['plastic_weights']:,} plastic. Neurons are "
+        f"{'tanh' if genome.centred else 'logistic'}, with slopes from "
+        f"{as_text(genome.slopes.min())} to {as_text(genome.slopes.max())}."
+    )
+    page.drawing(
+        draw_net(genome, model.inputs, model.outputs),
+        "Within each layer, stronger weights are bolder."
+        + " Adaptation changes only what is orange." * bool(size["plastic_weights"])
+        + " A feature “at a ± b” is a steep copy of its input, which turns within that range."
+        * bool(genome.squashed.any())
+        + f" At most {MAX_LINES:,} weights are drawn." * (len(genome.weights) > MAX_LINES),
+    )
+    if size["plastic_weights"]:
+        names = node_names(genome, model.inputs, model.outputs)
+        order = np.argsort(-genome.step_sizes, kind="stable")[: size["plastic_weights"]]
+        parts = zip(genome.sources, genome.targets, genome.weights, genome.step_sizes, strict=True)
+        rows = [[names[source], names[target], *numbers] for source, target, *numbers in parts]
+        page.table(
+            ["From", "To", "Inherited weight", "Initial step size"],
+            [rows[weight] for weight in order[:LISTED_WEIGHTS]],
+            "The plastic weights with the largest steps. Neuron 2.5 is the fifth of layer 2.",
+        )
