@@ -19,6 +19,11 @@ from stable_baselines3.common.vec_env import VecNormalize
 import lander_env  # noqa: F401  (registers the envs)
 
 TEST_EPISODES = 500
+# PPO's learning rate, discount and entropy bonus; and whether to standardise observations.
+TUNING = {
+    "LunarLander-1D-v0": (2e-3, 0.99, 0.005, False),
+    "LunarLander-1D-Family-v0": (1e-3, 0.995, 0.02, True),
+}
 
 
 def squash(observation: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -42,7 +47,8 @@ def touchdown_speeds(
     observations, _ = envs.reset(seed=seed)
     speeds, flying = np.full(TEST_EPISODES, np.inf), np.ones(TEST_EPISODES, bool)
     while flying.any():
-        actions, _ = model.predict(squash(observations), deterministic=deterministic)
+        inputs = model.get_vec_normalize_env().normalize_obs(squash(observations))
+        actions, _ = model.predict(inputs, deterministic=deterministic)
         observations, _, terminated, truncated, info = envs.step(actions)
         speeds = np.where(flying & terminated, info.get("touchdown_speed", np.inf), speeds)
         flying &= ~(terminated | truncated)
@@ -50,21 +56,23 @@ def touchdown_speeds(
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--env", "env_id", default="LunarLander-1D-v0")
+@click.option("--env", "env_id", default="LunarLander-1D-v0", type=click.Choice(TUNING))
 @click.option("--steps", default=500_000, type=click.IntRange(1))
 @click.option("--seed", default=0, type=click.IntRange(0))
 def main(env_id: str, steps: int, seed: int) -> None:
     """Train PPO, then fly fresh episodes and print the share of soft landings."""
     torch.set_num_threads(1)  # more threads only slow a net this small
+    rate, gamma, entropy, standardise = TUNING[env_id]
     envs = make_vec_env(make_env, n_envs=32, seed=seed, env_kwargs={"env_id": env_id})
     model = PPO(
         "MlpPolicy",
-        VecNormalize(envs, norm_obs=False),
+        VecNormalize(envs, norm_obs=standardise, gamma=gamma),
         n_steps=128,
         batch_size=512,
-        learning_rate=lambda remaining: 2e-3 * max(remaining, 0.0),
+        learning_rate=lambda remaining: rate * max(remaining, 0.0),
+        gamma=gamma,
         gae_lambda=0.8,
-        ent_coef=0.005,
+        ent_coef=entropy,
         seed=seed,
         device="cpu",
     )
