@@ -109,14 +109,19 @@ class SampleSets(Curriculum):
 
     def export(self, genome: Genome, phi: float, cycles: int) -> tuple[Genome, float]:
         """The net evolved for hundreds of cycles on ample data, and a unit gets ten steps on ten
-        samples. So validation picks where it starts, which weights learn, and how fast."""
+        samples. So validation picks where it starts and how fast its weights learn: all alike, or
+        each in proportion to how much it differs from problem to problem."""
         pooled = DataSets(*map(np.concatenate, zip(*self.members, strict=True)))
         generalist = genome.with_genes(self.learn(genome, pooled, cycles))
-        starts = [replace(net, pull=0.01, noise=0.003) for net in (genome, generalist)]
+        usual = self.problem.new_net(np.random.default_rng(0))
+        starts = [replace(net, pull=usual.pull, noise=usual.noise) for net in (genome, generalist)]
         start, _ = self._best(starts)
-        last_layer = genome.targets >= genome.first_output
-        choices = [0.003, STEP_SIZE, 0.01 * last_layer, 0.03 * last_layer, 0.1 * last_layer]
-        return self._best([_with_step_size(start, sizes) for sizes in choices if np.any(sizes)])
+        learnt = [self.learn(genome, member, cycles) for member in self.members]
+        spread = np.std(learnt, axis=0)[: len(genome.weights)]
+        means = (0.003, 0.01, 0.02, 0.04) if spread.any() else ()
+        return self._best(
+            [start, *(_with_step_size(start, m * spread / spread.mean()) for m in means)]
+        )
 
 
 class DescentSets(Curriculum):

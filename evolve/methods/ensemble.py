@@ -25,7 +25,7 @@ def tournament(losses: Array, survivors: int, opponents: int, rng: Rng) -> Array
 class Ensemble(LearnerMethod):
     Settings = EnsembleSettings
     settings: EnsembleSettings
-    generations = 200
+    generations = 300
 
     def start(self, rng: Rng) -> State:
         size = self.settings.population

@@ -80,10 +80,7 @@ class ClassicLander(Control):
         """
         lanes = genome.genes[None, :, None] * _LAST_BITS
         hardest = float(descents.touchdowns(genome.net, lanes, _PLANT, _NO_NOISE)[0, 0, 0].max())
-        if hardest > 1e-5:
-            return hardest
-        card = Card(problem=self.name, inputs=self.inputs, outputs=self.outputs, learns_from=None)
-        return max(hardest, fly(Runtime(encode(genome, card), genome)).speed)
+        return hardest if hardest > 1e-5 else max(hardest, fly_as_file(genome).speed)
 
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
         descent, rng, nearby = fly(model.runtime), Stream.TEST.rng(seed), {}
@@ -110,3 +107,9 @@ def fly(
             engine_gain=engine_gain,
             altitude=ALTITUDE * altitude,
         )
+
+
+def fly_as_file(genome: Genome) -> Descent:
+    names = {"inputs": ClassicLander.inputs, "outputs": ClassicLander.outputs}
+    card = Card(problem="lander-classic", learns_from=None, **names)
+    return fly(Runtime(encode(genome, card), genome))
