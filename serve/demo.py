@@ -1,5 +1,6 @@
 """`python -m serve.demo`"""
 
+import signal
 from pathlib import Path
 from statistics import mean, median
 from tempfile import TemporaryDirectory
@@ -71,4 +72,5 @@ def _demonstrate(out: Path, plants: int, generations: int | None) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped too
     main(prog_name="python -m serve.demo")

@@ -1,11 +1,14 @@
 """Learning beside a control stream, so that no action waits for it."""
 
+import logging
 from collections.abc import Callable
 from threading import Condition, Thread
 
 import numpy as np
 
 from serve.wire import Array
+
+log = logging.getLogger(__name__)
 
 
 class Learner:
@@ -32,7 +35,9 @@ class Learner:
             self._thread.start()
 
     def fail(self, error: Exception) -> None:
-        self.failure = self.failure or error
+        if self.failure is None:
+            self.failure = error
+            log.warning("learning in flight failed: %.600r", error)
 
     def finish(self) -> None:
         """Return once every row offered has been dealt with."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from grpc import StatusCode
 
 from evolve import Model, ModelError
+from lander_env.jit import announce_compiling
 from serve.errors import ServiceError
 from serve.store import Store
 
@@ -64,7 +65,11 @@ class Repository:
 
     def scan(self) -> None:
         """Act on the files that have changed, and then stayed the same since the last scan."""
-        seen = self._look()
+        try:
+            seen = self._look()
+        except OSError as error:  # such as no file descriptor to spare
+            log.warning("cannot look into %s: %s", self._folder, error.strerror)
+            return
         for name in sorted(seen.keys() | self._handled.keys()):
             stamps = seen.get(name)
             if stamps == self._handled.get(name) or stamps != self._last_seen.get(name):
@@ -74,7 +79,8 @@ class Repository:
                 continue
             self._handled[name] = stamps
             try:
-                self._load(name, stamps)
+                with announce_compiling(log.info):
+                    self._load(name, stamps)
             except ServiceError as error:
                 self._handled[name] = []  # the store's fault and not the file's, so try again
                 self._reject(name, str(error))

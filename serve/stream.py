@@ -30,6 +30,7 @@ class Stream:
         self._call: Duplex | None = None
         self._warned = False
         self._lock = RLock()
+        channel.call("GetModel", pb.GetModelRequest(model=encode.model))  # waits out a restart
         self._exchange(pb.ControlRequest())
 
     def predict(self, x: ArrayLike) -> Array:

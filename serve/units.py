@@ -134,7 +134,8 @@ class Units:
                     if samples:
                         # Writable, or Numba would compile the kernel again for a read-only array.
                         rows = np.frombuffer(bytearray(window), "<f8").reshape(samples, -1)
-                        record = _learnt(model, rows, steps, revision, record.updated)
+                        with naming(name, len(names)):
+                            record = _learnt(model, rows, steps, revision, record.updated)
                     else:
                         record = _inherited(model, revision, record.updated)
                     changes[name] = record, window

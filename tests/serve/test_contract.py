@@ -129,6 +129,8 @@ BAD_CALLS = [
     (r"shape \(1, 6, 8\)", lambda unit: unit.predict(X[None])),
     (r"shape \(0,\)", lambda unit: unit.predict([])),
     ("NaN", lambda unit: unit.predict(X * np.nan)),
+    ("NaN", lambda unit: unit.predict(X[0] * np.nan)),
+    ("too large", lambda unit: unit.predict(X[0] * 1e39)),
     ("inf", lambda unit: unit.predict(X * np.inf)),
     ("too large", lambda unit: unit.predict(X * 1e300)),
     ("numbers", lambda unit: unit.predict(["high"] * 8)),

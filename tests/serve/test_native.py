@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from grpc import StatusCode
 
+import evolve
 from benchmarks.service import transitions
 from evolve import MAX_STEPS, Controller, InputError, Model
 from serve import limits
@@ -181,6 +182,19 @@ def test_a_bare_stub_may_leave_out_unit_shape_and_steps(channel, name, regressio
     experience = {"samples": {"x": x, "y": {"values": [0.5]}}}
     report = stub.Adapt(pb.AdaptRequest(model="regression", unit=name, experience=experience))
     assert (report.samples, report.steps, report.revision) == (1, 10, 1)
+
+
+def test_a_float64_model_loses_no_bit_on_the_wire(tmp_path):
+    evolve.run("lander-classic", out=tmp_path / "classic", generations=1, progress=False)
+    model = Model.load(tmp_path / "classic/model.onnx")
+    x = np.random.default_rng(0).uniform(-1e-3, 1e-3, (5, len(model.inputs)))
+    with running(tmp_path) as (_, client), client.unit("classic", "u").stream() as stream:
+        for predict in (client.unit("classic", "u").predict, stream.predict):
+            np.testing.assert_array_equal(predict(x), model.runtime.predict(x), strict=True)
+            one = model.runtime.predict(x[:1])[0]
+            np.testing.assert_array_equal(predict(x[0]), one, strict=True)
+        fleet = client.predict_fleet("classic", list("abcde"), x)
+        np.testing.assert_allclose(fleet, model.runtime.predict(x), atol=1e-9, strict=True)
 
 
 def predicting(**tensor):

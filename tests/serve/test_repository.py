@@ -1,5 +1,7 @@
+import errno
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from threading import Event
 
 import numpy as np
@@ -127,3 +129,14 @@ def test_a_slow_reload_stalls_nobody(own, file, monkeypatch):
         assert not reloading.done()
         end.set()
     assert unit.info().adaptation == Controller.load(file).adapt(*samples(0))
+
+
+def test_a_folder_that_cannot_be_listed_changes_nothing(own, monkeypatch, caplog):
+    def fail(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "glob", fail)
+        settle(own[0])
+    assert "Too many open files" in caplog.text
+    assert own[1].unit("regression", "u").predict(X).shape == (6, 1)
