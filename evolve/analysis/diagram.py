@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from evolve.analysis.page import TEMPLATES, as_text
-from evolve.analysis.plots import printable
 from evolve.net.genome import BIAS, Genome
 from evolve.shapes import Array
 
@@ -88,4 +87,6 @@ def _lines(genome: Genome, x: Array, y: Array) -> list[dict[str, Any]]:
 
 
 def _short(name: str) -> str:
-    return printable(name if len(name) <= 20 else f"{name[:12]}…{name[-7:]}")
+    """SVG cannot hold control characters."""
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    return name if len(name) <= 22 else f"{name[:14]}…{name[-7:]}"

@@ -19,7 +19,7 @@ from evolve.problems.lander import NOISE, NOISY_TRANSITIONS, Lander
 from lander_env import BrakingController
 
 WORTHWHILE = 0.95  # adaptation must leave less than this share of the error
-FEW_UNITS = 5
+FEW_UNITS, DRAWN_TARGETS = 5, 8
 
 
 @singledispatch
@@ -53,11 +53,14 @@ def _labelled(problem: Labelled, page: Page, model: Model) -> None:
         f"The exported file in ONNX Runtime, adapted in {scores['steps']} steps, on other rows of "
         f"units that the search never saw (units: {scores['units']:,}).{few}",
     )
-    several = len(model.outputs) > 1
-    page.figure(
-        _curves_figure(curves, model.genome.output_scales.astype(float) ** 2 if several else None),
-        f"{curves.draws} further draws of a held-out unit. An offset is the mean error on the "
-        "unit's samples. The pooled regression is a ridge fit of Gaussian bumps to training rows.",
+    for target, name in enumerate(model.outputs[:DRAWN_TARGETS]):
+        page.figure(
+            _curves_figure(curves, target),
+            f"The error in {name}, on {curves.draws} further draws of a held-out unit.",
+        )
+    page.paragraph(
+        "The baselines add an offset: their mean error on the unit's samples. The pooled "
+        "regression is a ridge fit of Gaussian bumps to the training units, with no net in it."
     )
 
 
@@ -81,26 +84,20 @@ def _judge(name: str, before: float, after: float, curves: Curves, k: int) -> tu
     return text, True
 
 
-def _curves_figure(curves: Curves, variances: Any) -> Figure:
-    """Several targets are averaged, each as a share of its variance."""
-
-    def level(errors: Any) -> float:
-        return float(np.mean(errors if variances is None else errors / variances))
-
+def _curves_figure(curves: Curves, target: int) -> Figure:
     def points(curve: Curve) -> tuple[list[int], list[float]]:
-        return list(curve), list(map(level, curve.values()))
+        return list(curve), [errors[target] for errors in curve.values()]
 
     figure, (left, right) = plots.new_figure(2, height=3.8)
     right.sharey(left)
     left.plot(*points(curves.by_samples), "o-", color=plots.BLUE, label="adapted net")
     right.plot(*points(curves.by_steps), "o-", color=plots.BLUE)
-    left.axhline(level(curves.unadapted), color=plots.ORANGE, label="unadapted net")
-    right.axhline(level(curves.unadapted), color=plots.ORANGE)
+    left.axhline(curves.unadapted[target], color=plots.ORANGE, label="unadapted net")
+    right.axhline(curves.unadapted[target], color=plots.ORANGE)
     for (name, curve), colour in zip(curves.baselines.items(), plots.COLOURS[2:], strict=False):
         left.plot(*points(curve), ".--", color=colour, label=name)
-        right.axhline(level(curve[curves.samples]), linestyle="--", color=colour)
-    error = "mean squared error" if variances is None else "mean squared error / variance"
-    left.set(title="Error against samples", xlabel="samples", ylabel=error)
+        right.axhline(curve[curves.samples][target], linestyle="--", color=colour)
+    left.set(title="Error against samples", xlabel="samples", ylabel="mean squared error")
     right.set(title=f"Error against steps (samples: {curves.samples})", xlabel="iRprop+ steps")
     for axes, curve in ((left, curves.by_samples), (right, curves.by_steps)):
         plots.log_scale(axes, "x")
@@ -119,8 +116,8 @@ def _lander(problem: Lander, page: Page, model: Model) -> None:
         for f in flights
     ]
     before, after = scores["unadapted"], scores["adapted"]
-    helps = after["soft"] > before["soft"] or (
-        after["soft"] == before["soft"] > 0 and after["median_fuel"] < 0.99 * before["median_fuel"]
+    helps = after["soft"] > before["soft"] + 0.01 or (
+        after["soft"] >= before["soft"] > 0 and after["median_fuel"] < 0.99 * before["median_fuel"]
     )
     page.verdict(
         f"Adaptation {'helps' if helps else 'does not help'}: {after['soft']:.1%} of descents "
@@ -147,7 +144,8 @@ def _lander(problem: Lander, page: Page, model: Model) -> None:
         "adapted": [flight.after for flight in flights],
         "braking law": ceiling,
     }
-    page.figure(plots.descents_figure(groups), f"The first {len(flights)} of those plants.")
+    caption = f"The first {len(flights)} of those plants. A cross marks a hard touchdown."
+    page.figure(plots.descents_figure(groups), caption)
 
 
 @add_findings.register

@@ -1,4 +1,8 @@
-"""The look of every figure, and the picture of descents. Nothing here touches pyplot or its rc."""
+"""The look of every figure, and the pictures of descents. Nothing here touches pyplot or its rc.
+
+Users' names belong in a page's captions, not in figures: matplotlib takes `$` for a formula, and
+its font lacks many scripts.
+"""
 
 import io
 import os
@@ -9,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from evolve.analysis.flights import Descent, Flight
 from evolve.files import write_atomically
@@ -34,23 +38,14 @@ def new_figure(columns: int = 1, rows: int = 1, height: float = 3.4) -> tuple[Fi
     return figure, panels
 
 
-def printable(text: str) -> str:
-    """SVG cannot hold control characters."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
-def literal(text: str) -> str:
-    """A user's text as matplotlib must get it: `$` starts a formula, and `_` hides a label."""
-    shown = printable(text).replace("$", r"\$")
-    return f" {shown}" if shown.startswith("_") else shown
-
-
 def log_scale(axes: Axes, which: str = "y") -> None:
     """Make an axis logarithmic, once its data are drawn. Plain labels draw far faster."""
     axes.set(**{f"{which}scale": "log"})
     axis: Axis = getattr(axes, f"{which}axis")
     low, high = sorted(axis.get_view_interval())
-    if high < 300 * low:
+    if high < 8 * low:
+        axis.set_major_locator(MaxNLocator(5))
+    elif high < (300 if which == "y" else 30) * low:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(NullLocator())
@@ -58,32 +53,30 @@ def log_scale(axes: Axes, which: str = "y") -> None:
 
 def descents_figure(groups: Mapping[str, Sequence[Descent]]) -> Figure:
     """Up to three groups of descents: unadapted, adapted, and a reference."""
-    figure, (whole, last, speeds) = new_figure(3, height=3.8)
-    for (name, descents), colour in zip(groups.items(), (ORANGE, BLUE, GREEN), strict=False):
+    figure, (*panels, speeds) = new_figure(len(groups) + 1, height=3.8)
+    colours = (ORANGE, BLUE, GREEN)
+    for (name, descents), axes, colour in zip(groups.items(), panels, colours, strict=False):
         # One line with gaps draws much faster than many lines.
         paths = [[*_to_the_ground(d), (np.nan, np.nan)] for d in descents[:DRAWN_DESCENTS]]
         altitude, velocity = np.concatenate(paths).T
-        for axes in (whole, last):
-            axes.plot(
-                -velocity,
-                altitude,
-                color=colour,
-                linewidth=0.8,
-                alpha=0.6,
-                zorder=2 - 0.1 * (colour == GREEN),
-            )
-        found = np.sort([descent.speed for descent in descents]).clip(0.01, 200.0)
-        soft = np.mean([descent.soft for descent in descents])
-        label = f"{name}: {100 * soft:.3g}% under {SOFT_SPEED:g} m/s"
+        axes.plot(-velocity, altitude.clip(0), color=colour, linewidth=0.7, alpha=0.7)
+        hard = [d.speed for d in descents[:DRAWN_DESCENTS] if not d.soft]
+        axes.plot(hard, np.zeros(len(hard)), "kx", clip_on=False, in_layout=False, zorder=3)
+        # On a square-root scale the last metres show, and steady braking is a straight line.
+        axes.set_yscale("function", functions=(lambda h: np.sqrt(np.abs(h)), np.square))
+        soft = 100 * np.mean([descent.soft for descent in descents])
+        axes.set_title(f"{name}\n{soft:.3g}% under {SOFT_SPEED:g} m/s", color=colour)
+        axes.set(xlabel="speed (m/s)", ylim=(0, 1600), yticks=[0, 10, 100, 300, 600, 1000, 1500])
+        axes.sharex(panels[0])
+        axes.label_outer()
+        found = np.sort([descent.speed for descent in descents]).clip(0.05, 200.0)
         shares = np.linspace(0, 100, len(found) + 1)
-        speeds.step([found[0], *found], shares, where="post", color=colour, lw=2, label=label)
-    whole.set(title="Descents", xlabel="speed (m/s)", ylabel="altitude (m)", ylim=(0, None))
-    last.set(title="The last 10 m", xlabel="speed (m/s)", xlim=(-1, 15), ylim=(0, 10))
-    speeds.set(title="Touchdowns", xlabel="speed (m/s)", ylabel="at most this fast (%)")
-    for axes in (last, speeds):
-        axes.axvline(SOFT_SPEED, color=GREY, linestyle="--", linewidth=1)
+        speeds.step([found[0], *found], shares, where="post", color=colour, linewidth=2)
+    panels[0].autoscale(axis="x")
+    panels[0].set_ylabel("altitude (m)")
+    speeds.set(title="touchdowns", xlabel="speed (m/s)", ylabel="at most this fast (%)")
+    speeds.axvline(SOFT_SPEED, color=GREY, linestyle="--", linewidth=1)
     log_scale(speeds, "x")
-    figure.legend(loc="outside upper center", ncols=len(groups), frameon=False)
     return figure
 
 

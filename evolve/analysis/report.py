@@ -88,13 +88,13 @@ def _progress_figure(winner: Search, others: Sequence[Search]) -> Figure:
         losses.plot(generations, median, color=plots.GREY, lw=0.8, label="the generation's median")
     best = history["best"].clip(floor)
     losses.plot(generations, best, lw=2, marker=marker, label="best so far, on validation")
-    losses.set(title="Progress", ylabel="loss")
-    losses.legend(frameon=False, loc="upper right")
+    losses.set_ylabel("loss")
+    figure.legend(frameon=False, loc="outside upper center", ncols=2)
     if logarithmic:
         plots.log_scale(losses)
     for axes in sizes:
         axes.step(generations, history["weights"], where="post")
-        axes.set(title="Size of each generation's champion", ylabel="weights")
+        axes.set_ylabel("weights of the generation's best net")
         axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     for axes in (losses, *sizes):
         axes.set_xlabel("generation")

@@ -24,7 +24,7 @@ class TableSettings(LabelledSettings, Columns):
 class Table(Labelled):
     """Whole units are held out, by a rule that knows only the order of their names."""
 
-    Settings = TableSettings
+    Settings = TableSettings  # type: ignore[assignment]
     knots = (0, 4, 8, 16)
     regimen = Regimen(generations=40, batches=500, episodes=8, rate=0.01, unadapted=0.0)
 

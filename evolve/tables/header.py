@@ -87,11 +87,11 @@ def find_header(rows: Rows, columns: Columns) -> Header:
 
 
 def _first_data_row(rows: Rows, start: int, unit: int) -> int:
-    """Rows of labels have words and no numbers, except perhaps 1 for a pure ratio."""
+    """Rows of labels have words and no numbers."""
     body = start
     for number, row in enumerate(rows[start : start + MAX_LABEL_ROWS], start):
         texts = {cell for k, cell in enumerate(row) if k != unit} - MISSING
-        if texts == {"1"} or any(map(looks_numeric, texts - {"1"})):
+        if any(map(looks_numeric, texts)):
             break
         if texts:
             body = number + 1

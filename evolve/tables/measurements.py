@@ -115,14 +115,13 @@ class _Cleaning:
             self.values[column] = values = np.full(len(self.kept), np.nan)
             cells = self.cells[column][self.kept]
             values[self.kept] = as_numbers(cells, self.names[column], self.notation)
+            screening.check_range(self.names[column], values, self.cells.index)
         return self.values[column]
 
     def require(self, columns: list[int]) -> None:
         before = np.bincount(self.units[self.kept], minlength=len(self.unit_names))
         for column in columns:
-            values, name = self.numbers(column), self.names[column]
-            screening.check_range(name, np.where(self.kept, values, 0.0), self.cells.index)
-            self.drop(np.isnan(values), f"with no {name!r}")
+            self.drop(np.isnan(self.numbers(column)), f"with no {self.names[column]!r}")
         after = np.bincount(self.units[self.kept], minlength=len(self.unit_names))
         if gone := self.unit_names[(before > 0) & (after == 0)].tolist():
             self.notes.append(

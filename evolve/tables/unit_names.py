@@ -33,7 +33,7 @@ def number_units(cells: pd.Series, notes: list[str]) -> tuple[Array, pd.Index]:
     # Both factorisations give −1 for an empty cell, which picks the value appended here.
     units = np.append(np.append(np.argsort(order), NO_UNIT)[ranks], NO_UNIT)[codes]
     blank = units == NO_UNIT
-    if len(names) == len(units) - blank.sum() and len(names) < blank.sum():
+    if len(names) == len(units) - blank.sum() and 0 < len(names) < blank.sum():
         notes.append("Each unit is named once, so the rows below a name belong to that unit.")
         units = units[np.maximum.accumulate(np.where(blank, 0, np.arange(len(units))))]
     spellings = np.unique(ranks, return_index=True)[1][int(NO_UNIT in ranks) :]

@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import evolve
+from evolve.__main__ import main
+from evolve.analysis.evaluation import evaluate
+from evolve.problems import DATA_FRAME
+from evolve.problems.table import SHARES, Table, TableSettings
+from evolve.tables.measurements import read_table
+from evolve.tables.split import TEST, TRAINING
+
+COLUMNS = {"unit": "cell", "target": "y"}
+QUICK = {"generations": 1, "population": 1, "lifetime": 0.2, "hidden": [6], "progress": False}
+
+
+def family(units=20):
+    """Units of unequal size, each with its own offset."""
+    rng = np.random.default_rng(0)
+    unit = np.repeat(np.arange(units), rng.integers(15, 40, units))
+    x = rng.uniform(-1, 1, len(unit)).round(4)
+    y = (x**2 + rng.normal(size=units)[unit]).round(4)
+    return pd.DataFrame({"cell": [f"c{k:02d}" for k in unit], "x": x, "y": y})
+
+
+def rows_of(frame, chosen):
+    table = read_table(frame, TableSettings(**COLUMNS), SHARES)
+    return frame.cell.isin(table.names[chosen(table.parts)])
+
+
+def evolved(frame, out, **settings):
+    summary = evolve.run(frame, out=out, **COLUMNS | QUICK | settings)
+    return evolve.Model.load(out / "model.onnx"), summary
+
+
+def test_test_units_reach_neither_scaling_nor_selection(tmp_path):
+    frame = family().assign(rig=1.0)
+    changed, held_out = frame.copy(), rows_of(frame, lambda parts: parts == TEST)
+    changed.loc[held_out, ["x", "y", "rig"]] = frame.loc[held_out, ["y", "x", "x"]].to_numpy() * 9
+    changed = changed.drop(changed.index[held_out][:5])
+    first, scores = evolved(frame, tmp_path / "a", population=2, generations=2)
+    second, others = evolved(changed, tmp_path / "b", population=2, generations=2)
+    for name, value in vars(first.genome).items():
+        if isinstance(value, np.ndarray):
+            np.testing.assert_array_equal(value, getattr(second.genome, name))
+    assert scores["validation"] == others["validation"]
+    assert scores["mse"] != others["mse"]
+
+
+def test_scaling_comes_from_the_training_units():
+    frame = family()
+    training = frame[rows_of(frame, lambda parts: parts == TRAINING)]
+    scaling = Table(DATA_FRAME, TableSettings(**COLUMNS), frame).frame()
+    assert scaling.features[0].offset == pytest.approx(training.x.mean(), abs=1e-6)
+    assert scaling.output_scales == pytest.approx([training.y.std(ddof=0)])
+
+
+def test_the_digest_is_of_the_cleaned_data(tmp_path):
+    frame, settings = family(), TableSettings(**COLUMNS)
+    frame.sample(frac=1, random_state=0).to_csv(tmp_path / "t.csv", sep=";", decimal=",")
+    digest = Table(DATA_FRAME, settings, frame).digest
+    assert Table(str(tmp_path / "t.csv"), settings).digest == digest
+    frame.loc[0, "y"] += 0.01
+    assert Table(DATA_FRAME, settings, frame).digest != digest
+
+
+@pytest.mark.parametrize("units", [3, 4])
+def test_very_few_units_and_rows(units, tmp_path):
+    _, summary = evolved(family(units).groupby("cell").head(2), tmp_path)
+    assert summary["units"] == 1
+    assert summary["mse"] > 0
+
+
+def test_several_targets_of_any_scale_adapt(tmp_path):
+    frame = family(40).assign(y=lambda f: 1e9 * f.y, z=lambda f: 1e-18 * f.y + 1e-9 * f.x)
+    model, summary = evolved(frame, tmp_path, target=["y", "z"], generations=3)
+    assert (model.inputs, model.outputs) == (("x",), ("y", "z"))
+    for name in model.outputs:
+        assert summary["mse_by_target"][name] < 0.3 * summary["mse_unadapted_by_target"][name]
+
+
+def test_an_input_that_never_varied_in_training_is_not_read(tmp_path):
+    model, _ = evolved(family().assign(rig=1.0), tmp_path, inputs="rig,x")
+    y = evolve.Controller(model).predict([[1.0, 0.5], [70.0, 0.5], [1.0, 0.0]])
+    assert y[0] == y[1] != y[2]
+
+
+def test_the_command_line_says_what_it_left_out_and_evaluate_agrees(tmp_path):
+    frame, path, out = family(), tmp_path / "cells.csv", tmp_path / "run"
+    frame.loc[3, "y"] = np.nan
+    frame.to_csv(path, index=False)
+    command = ["run", str(path), "--out", str(out), "--unit", "CELL", "--generations", "1"]
+    command += ["--set", "population=1", "--set", "lifetime=0.1"]
+    refused = CliRunner().invoke(main, [*command, "--target", "z"])
+    assert (refused.exit_code, out.exists()) == (1, False)
+    assert "no column 'z'" in refused.stderr
+    assert "1 row with no 'y': 5." in CliRunner().invoke(main, [*command, "--target", "y"]).stderr
+    model = evolve.Model.load(out / "model.onnx")
+    assert evaluate(model)["mse"] == model.card.scores["mse"]
+
+
+def test_only_a_data_frame_will_do(tmp_path):
+    with pytest.raises(evolve.InputError, match="got a dict"):
+        evolve.run({"cell": []}, out=tmp_path, **COLUMNS)
