@@ -23,7 +23,7 @@ Curves = Sequence[ArrayLike] | Array
 class Schedule:
     """Make `runs` runs of `generations` each. `successes` of the `observed` runs got there by then.
 
-    The true rate of success is unknown: over its 95% interval, from `fewest` to `most` runs are due.
+    The true rate of success is unknown: its 95% interval calls for `fewest` to `most` runs.
     """
 
     runs: int
@@ -39,7 +39,7 @@ class Schedule:
 
 
 def runs_needed(rate: ArrayLike, confidence: float = CONFIDENCE) -> Array:
-    """The least N ≥ log(p) / log(1 − a), for a rate a and a risk p = 1 − confidence; inf at a = 0."""
+    """The least N ≥ log(p) / log(1 − a), for a rate a and p = 1 − confidence; inf at a = 0."""
     if not 0 < confidence < 1:
         raise InputError(f"confidence must be between 0 and 1, not {confidence}")
     rate = np.asarray(rate, float)
@@ -73,7 +73,7 @@ def schedules(curves: Curves, quality: float, confidence: float = CONFIDENCE) ->
     observed, counts = len(table), np.sum((table <= quality) & (table < np.inf), axis=0)
     steps = np.flatnonzero(np.diff(counts, prepend=0))
     successes = counts[steps]
-    # That all runs succeeded does not make success certain: suppose that the next would have failed.
+    # Success is not certain even if every run had it: suppose that the next would have failed.
     rate = np.minimum(successes / observed, observed / (observed + 1))
     low, high = rate_interval(successes, observed)
     runs = (runs_needed(a, confidence) for a in (rate, high, low))

@@ -25,9 +25,9 @@ _BLAS, _BLAS_LOCK = ThreadpoolController(), threading.Lock()
 
 
 class CmaSettings(VectorSettings):
-    population: int | None = Field(None, ge=4, le=1_000)  # by default the problem's own
-    spread: float | None = Field(None, ge=1e-9, le=1e3)  # the first σ; likewise
-    patience: int = Field(100, ge=1)  # generations without progress before a restart
+    population: int | None = Field(default=None, ge=4, le=1_000)  # by default the problem's own
+    spread: float | None = Field(default=None, ge=1e-9, le=1e3)  # the first σ; likewise
+    patience: int = Field(default=100, ge=1)  # generations without progress before a restart
 
 
 @contextmanager
@@ -71,7 +71,7 @@ class Cma(VectorMethod):
         return Verdict(State([], new), verdict.champion, verdict.score, extras)
 
     def _stalled(self, arrays: Mapping[str, Array]) -> bool:
-        """The library's own tolerances are absolute, and would stop short of the softest landings."""
+        """The library's own tolerances are absolute, and would stop short of the finest optima."""
         axes = arrays["_sigma"] * arrays["_D"]
         degenerate = not (axes.min() > 1e-7 * axes.max() and 1e-15 < axes.max() < 1e6)
         # Noise hides progress, so a noisy search is given longer.

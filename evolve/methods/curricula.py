@@ -69,8 +69,10 @@ class Curriculum(ABC):
         """A net with this Φ as it should be exported, and its score."""
 
     def _best(self, candidates: Sequence[Genome]) -> tuple[Genome, float]:
-        scores = np.nan_to_num([self.problem.validate(net) for net in candidates], nan=np.inf)
-        return candidates[scores.argmin()], float(scores.min())
+        scores = np.nan_to_num(
+            [self.problem.validate(net) for net in candidates], nan=np.inf, posinf=np.inf
+        )
+        return candidates[int(scores.argmin())], float(scores.min())
 
 
 def _with_step_size(genome: Genome, step_size: float | Array) -> Genome:
@@ -134,11 +136,11 @@ class DescentSets(Curriculum):
         """A Latin hypercube, so that a few plants span the family."""
         rng, count = Stream.TRAINING.rng(0, 1), count or PROBLEMS
         spans = FAMILY_GRAVITY, FAMILY_ENGINE_GAIN
-        plants = [rng.permutation(np.linspace(*span, count)) for span in spans]
+        gravities, gains = (rng.permutation(np.linspace(*span, count)) for span in spans)
         blocks = np.zeros((count, 4, PLANT_ROWS, LANES), np.float32)
         for member, part, lane in np.ndindex(count, 4, LANES):
-            altitude, plant = rng.uniform(*FAMILY_ALTITUDE), (values[member] for values in plants)
-            set_plant(blocks[member, part], lane, altitude, *plant, 0.0)
+            altitude = rng.uniform(*FAMILY_ALTITUDE)
+            set_plant(blocks[member, part], lane, altitude, gravities[member], gains[member], 0.0)
         return cls(problem, [DataSets(*member) for member in blocks])
 
     def founder(self, rng: Rng, hidden: Sequence[int]) -> Genome:

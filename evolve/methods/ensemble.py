@@ -10,8 +10,8 @@ from evolve.shapes import Array
 
 
 class EnsembleSettings(LearnerSettings):
-    population: int = Field(10, ge=1, le=1_000)  # parents; each has one offspring
-    opponents: int = Field(5, ge=1, le=1_000)  # in the tournament
+    population: int = Field(default=10, ge=1, le=1_000)  # parents; each has one offspring
+    opponents: int = Field(default=5, ge=1, le=1_000)  # in the tournament
 
 
 def tournament(losses: Array, survivors: int, opponents: int, rng: Rng) -> Array:

@@ -11,8 +11,8 @@ from evolve.methods.operators import Rng
 
 
 class GenerationSettings(LearnerSettings):
-    parents: int = Field(5, ge=1, le=1_000)  # μ
-    offspring: int = Field(15, ge=1, le=1_000)  # λ
+    parents: int = Field(default=5, ge=1, le=1_000)  # μ
+    offspring: int = Field(default=15, ge=1, le=1_000)  # λ
 
     @model_validator(mode="after")
     def _selects(self) -> Self:

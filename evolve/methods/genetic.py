@@ -14,13 +14,19 @@ from evolve.shapes import Array
 
 
 class GeneticSettings(VectorSettings):
-    population: int = Field(50, ge=2, le=10_000)
-    pressure: float = Field(2.0, ge=1, le=100)  # the best net's expected number of offspring
-    crossover: float = Field(0.6, ge=0, le=1)  # the share of pairs
-    mutation: float = Field(0.2, ge=0, le=1)  # the share of offspring
-    mutated_genes: float = Field(0.1, ge=0, le=1)  # the share of a mutant's genes, beside one
-    decay: float = Field(0.999, gt=0, le=1)  # of the mutations' σ, which starts at weight_limit
-    weight_limit: float | None = Field(None, gt=0, le=1e6)  # by default the problem's own
+    population: int = Field(default=50, ge=2, le=10_000)
+    pressure: float = Field(
+        default=2.0, ge=1, le=100
+    )  # the best net's expected number of offspring
+    crossover: float = Field(default=0.6, ge=0, le=1)  # the share of pairs
+    mutation: float = Field(default=0.2, ge=0, le=1)  # the share of offspring
+    mutated_genes: float = Field(
+        default=0.1, ge=0, le=1
+    )  # the share of a mutant's genes, beside one
+    decay: float = Field(
+        default=0.999, gt=0, le=1
+    )  # of the mutations' σ, which starts at weight_limit
+    weight_limit: float | None = Field(default=None, gt=0, le=1e6)  # by default the problem's own
 
 
 class Breeding(NamedTuple):

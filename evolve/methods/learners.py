@@ -22,10 +22,14 @@ NEW_WEIGHT = 0.1  # σ
 
 class LearnerSettings(Options):
     inheritance: Inheritance = "lamarckian"  # the paper's variants 1, 2 and 3
-    problems: int | None = Field(None, ge=1, le=1_000)  # k; by default 5, or more if they are small
-    cycles: int | None = Field(None, ge=1, le=100_000)  # by default 300, and 30 for the lander
+    problems: int | None = Field(
+        default=None, ge=1, le=1_000
+    )  # k; by default 5, or more if they are small
+    cycles: int | None = Field(
+        default=None, ge=1, le=100_000
+    )  # by default 300, and 30 for the lander
     hidden: Hidden = (8,)  # the first nets'
-    mutation_spread: float = Field(0.02, ge=0, le=10)  # σ, added to every weight
+    mutation_spread: float = Field(default=0.02, ge=0, le=10)  # σ, added to every weight
 
 
 class LearnerMethod(Method):

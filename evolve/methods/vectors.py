@@ -14,7 +14,8 @@ from evolve.problems.control import Control, Effort
 from evolve.shapes import Array
 
 MAX_WEIGHTS = 20_000
-ON_FAMILIES = Effort(100_000, population=48, spread=0.1, weight_limit=1.0, validate_every=20)
+ON_SAMPLES = Effort(100_000, population=48, spread=0.1, weight_limit=1.0, validate_every=20)
+ON_LANDERS = Effort(15_000, population=24, spread=0.5, weight_limit=3.0, validate_every=20)
 
 Slope = Annotated[float, Field(gt=0, le=1_000)]
 
@@ -40,7 +41,8 @@ class VectorMethod(Method):
         self, problem: Problem, settings: VectorSettings, limit: float | None = None
     ) -> None:
         super().__init__(problem, settings)
-        self.effort = problem.effort if isinstance(problem, Control) else ON_FAMILIES
+        usual = ON_LANDERS if problem.learns_from == "transitions" else ON_SAMPLES
+        self.effort = problem.effort if isinstance(problem, Control) else usual
         self.limit = limit or self.effort.weight_limit
         self.template = net = problem.new_net(np.random.default_rng(0), settings.hidden)
         self.weights = len(net.weights)

@@ -99,17 +99,16 @@ def fly(
     runtime: Runtime, gravity: float = 1.0, engine_gain: float = 1.0, altitude: float = 1.0
 ) -> Descent:
     """A file's descent in the float64 env, on the paper's plant times these factors."""
-    with gymnasium.make("LunarLander-1D-v0", dtype=np.float64, disable_env_checker=True) as env:
-        return descend(
-            env,
-            lambda observation: runtime.predict(observation[None])[0],
-            gravity=GRAVITY * gravity,
-            engine_gain=engine_gain,
-            altitude=ALTITUDE * altitude,
-        )
+    return descend(
+        gymnasium.make("LunarLander-1D-v0", dtype=np.float64, disable_env_checker=True),
+        lambda observation: runtime.predict(observation[None])[0],
+        gravity=GRAVITY * gravity,
+        engine_gain=engine_gain,
+        altitude=ALTITUDE * altitude,
+    )
 
 
 def fly_as_file(genome: Genome) -> Descent:
-    names = {"inputs": ClassicLander.inputs, "outputs": ClassicLander.outputs}
-    card = Card(problem="lander-classic", learns_from=None, **names)
+    inputs, outputs = ClassicLander.inputs, ClassicLander.outputs
+    card = Card(problem="lander-classic", inputs=inputs, outputs=outputs, learns_from=None)
     return fly(Runtime(encode(genome, card), genome))

@@ -1,9 +1,8 @@
 """`gym:ENV_ID`: a policy for a Gymnasium env. The loss is minus the mean return."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
-from itertools import count
 from typing import Any
 
 import gymnasium
@@ -27,6 +26,7 @@ SCALING_STEPS = 4_000  # of random actions, to find the observations' scale
 VALIDATION_EPISODES, TEST_EPISODES = 40, 100
 AT_ONCE = 8  # envs that step side by side, to share a call of the net
 UNBOUNDED = 1e6  # an action's bound beyond this stands for none
+FAILED = "Nets failed in validation"
 
 Policy = Callable[[Array], Array]
 
@@ -56,43 +56,30 @@ class GymProblem(Control):
             raise InputError(
                 f"cannot make {name}: {error if known else describe(error)}"
             ) from error
-        with env:
+        with closing(env):
             assert env.spec is not None
             self._spec, self._actions = env.spec, _checked_actions(name, env.action_space)
-            width = _checked_width(name, env.observation_space)
-            if self._spec.max_episode_steps is None:
+            width, longest = _checked_width(name, env.observation_space), env.spec.max_episode_steps
+            if longest is None:
                 raise InputError(
                     f"{name} has no time limit, so an episode might never end; "
                     "give it one with --set max_episode_steps=N"
                 )
-            self._frame = _frame(self._sample_observations(env, width), self._actions)
+            self._frame = _frame(_explore(name, env, width), self._actions)
         self.inputs = tuple(f"observation{i}" for i in range(width))
         if isinstance(self._actions, Discrete):
             self.outputs = tuple(f"score{self._actions.start + i}" for i in range(self._actions.n))
         else:
             self.outputs = tuple(f"action{i}" for i in range(self._actions.low.size))
-        evaluations = STEPS // (settings.episodes * self._spec.max_episode_steps)
-        self.effort = Effort(
-            max(evaluations, 10 * POPULATION), POPULATION, 1.0, weight_limit=3.0, validate_every=5
-        )
-
-    def _sample_observations(self, env: gymnasium.Env[Any, Any], width: int) -> Array:
-        env.action_space.seed(0)
-        seen, failed, cause = [], 0, ""
-        for seed in count():
-            try:
-                observation, done = env.reset(seed=seed)[0], False
-                while not done and len(seen) < SCALING_STEPS:
-                    seen.append(_checked_rows([observation], width)[0])
-                    observation, _, ended, timed_out, _ = env.step(env.action_space.sample())
-                    done = ended or timed_out
-            except Exception as error:
-                failed, cause = failed + 1, describe(error)
-            if failed == seed + 1 == 20 or (failed > SCALING_STEPS and not seen):
-                raise InputError(f"{self.name} fails under random actions: {cause}")
-            if len(seen) == SCALING_STEPS or failed > SCALING_STEPS:
-                break
-        return np.array(seen, float)
+            if (
+                not self._frame.bounded
+                and np.isfinite([self._actions.low, self._actions.high]).any()
+            ):
+                self.notes.append(
+                    "Some actions are unbounded, so the model bounds none: clip them."
+                )
+        evaluations = max(STEPS // (settings.episodes * longest), 10 * POPULATION)
+        self.effort = Effort(evaluations, POPULATION, 1.0, weight_limit=3.0, validate_every=5)
 
     def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
         return self._frame.layered((8,) if hidden is None else hidden, rng)
@@ -107,8 +94,8 @@ class GymProblem(Control):
         try:
             return -float(self.returns(partial(_kernel_policy, genome, genome.genes), seeds).mean())
         except Exception as error:  # this net cannot win, but the search can go on
-            if not self.notes:
-                self.notes.append(f"Nets failed in validation: {describe(error)}")
+            if not any(note.startswith(FAILED) for note in self.notes):
+                self.notes.append(f"{FAILED}: {describe(error)}")
             return np.inf
 
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
@@ -121,7 +108,7 @@ class GymProblem(Control):
         }
 
     def returns(self, policy: Policy, seeds: Sequence[int]) -> Array:
-        """An episode's return for each seed. The envs are new, so no earlier net has left a trace."""
+        """An episode's return for each seed, in new envs that no earlier net has touched."""
         with ExitStack() as stack:
             envs = [stack.enter_context(gymnasium.make(self._spec)) for _ in seeds[:AT_ONCE]]
             batches = (seeds[start : start + AT_ONCE] for start in range(0, len(seeds), AT_ONCE))
@@ -142,16 +129,37 @@ class GymProblem(Control):
                     del live[i]
         return returns
 
-    def _act(self, outputs: Array) -> Iterator[Any]:
+    def _act(self, outputs: Array) -> Iterable[Any]:
         space = self._actions
         if isinstance(space, Discrete):
-            return iter((space.start + outputs.argmax(axis=1)).tolist())
+            return map(int, space.start + outputs.argmax(axis=1))
         actions = outputs.reshape(-1, *space.shape).astype(space.dtype)
-        return iter(np.minimum(np.maximum(actions, space.low), space.high))
+        return list(np.minimum(np.maximum(actions, space.low), space.high))
 
 
 def _seeds(stream: Stream, seed: int, count: int) -> list[int]:
-    return stream.rng(seed).integers(2**63, size=count).tolist()
+    """Of 31 bits, which any env takes. No two streams share one."""
+    return list(map(int, stream.rng(seed).integers(2**29, size=count) * len(Stream) + stream))
+
+
+def _explore(name: str, env: gymnasium.Env[Any, Any], width: int) -> Array:
+    """Observations under random actions. If any step works, the search reports failures."""
+    env.action_space.seed(0)
+    seen: list[Array] = []
+    for seed in range(SCALING_STEPS):
+        try:
+            env.reset(seed=seed)
+            done = False
+            while not done and len(seen) < SCALING_STEPS:
+                observation, _, ended, timed_out, _ = env.step(env.action_space.sample())
+                seen.append(_checked_rows([observation], width)[0])
+                done = ended or timed_out
+        except Exception as error:
+            if seed >= 20 and not seen:
+                raise InputError(f"{name} fails under random actions: {describe(error)}") from error
+        if len(seen) == SCALING_STEPS:
+            break
+    return np.array(seen, float)
 
 
 def _kernel_policy(genome: Genome, genes: Array, observations: Array) -> Array:

@@ -42,7 +42,7 @@ GENERATION_ARMS = {
 @cache
 def _problem() -> Regression:
     """It gives the nets their scaling; the data come from `PaperSets`."""
-    return Regression("regression", SampledSettings(members=100))
+    return Regression("regression", SampledSettings.model_validate({"members": 100}))
 
 
 class PaperSets(SampleSets):

@@ -115,8 +115,8 @@ def report(study: Study, found: Findings) -> Page:
     page.paragraph(
         f"{study.runs} runs in each arm, of {study.generations:,} generations for the "
         f"Generation-Method and {found.fitness['EnseM1'].shape[1]:,} for the Ensemble-Method; the "
-        "paper has 10. A run has the same data in every arm, so ratios are paired by run. Lines are "
-        "geometric means over the runs, and bands their 95% intervals."
+        "paper has 10. A run has the same data in every arm, so ratios are paired by run. Lines "
+        "are geometric means over the runs, and bands their 95% intervals."
     )
     publish(study, page, claims(found))
     page.section("Figure 2: inheritance in the Ensemble-Method")
@@ -136,7 +136,7 @@ def report(study: Study, found: Findings) -> Page:
             )
         ],
         "Times 1e-4, over the second half of a run: means of the runs, with 95% intervals. φ is "
-        "the best fitness of a generation, and Φ the best parent's mean error on the five problems.",
+        "the best fitness of a generation, and Φ the best parent's mean error on all 5 problems.",
     )
     page.section("Figure 4: the Generation-Method's nets on the class")
     page.figure(figure_4(found), caption)
