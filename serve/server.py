@@ -1,7 +1,6 @@
 """Puts the service together, and takes it apart in order."""
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +19,7 @@ from serve.native import NativeApi
 from serve.repository import Repository
 from serve.security import Security
 from serve.store import Store
+from serve.threads import Threads
 from serve.units import Units
 from serve.wire import SERVICE as NATIVE
 
@@ -79,7 +79,7 @@ class Server:
             # An open stream holds a thread, so there is one for every call that is let in.
             calls = settings.max_streams + limits.CHANGES + limits.OTHER_CALLS
             self._grpc = grpc.server(
-                parts.enter_context(ThreadPoolExecutor(calls, "call")),
+                parts.enter_context(Threads()),  # type: ignore[arg-type]
                 interceptors=security.interceptors(observe),
                 options=list(OPTIONS.items()),
                 maximum_concurrent_rpcs=calls,

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from threading import Condition, Lock, Semaphore
+from typing import Any
 
 import numpy as np
 from grpc import StatusCode
@@ -19,6 +20,8 @@ from serve.store import Changes, Outcome, Receipt, Record, Store
 from serve.wire import Array
 
 log = logging.getLogger(__name__)
+
+BLOCK = 4_096  # rows
 
 
 class Units:
@@ -47,13 +50,13 @@ class Units:
     def predict_checked(self, served: Served, name: str, rows: Array) -> tuple[Array, int]:
         model = served.model
         if not name:
-            return model.runtime.predict(rows), 0
+            return _run(model, rows, None), 0
         unit = self.cache.get(served.name, name)
         if unit is None or unit.record.digest != model.digest:
             (unit,) = self.get(served, [name])
         if unit.bound is None:
             unit.bound = model.runtime.bind(_plastic(model, [unit])[0])
-        return model.runtime.predict(rows, unit.bound), unit.record.outcome.revision
+        return _run(model, rows, unit.bound), unit.record.outcome.revision
 
     def predict_fleet(self, served: Served, names: Sequence[str], x: Array) -> Array:
         return served.model.predict_each(x, _plastic(served.model, self.get(served, names)))
@@ -191,6 +194,14 @@ def naming(unit: str, units_in_call: int) -> Iterator[None]:
 
 def unknown_unit(served: Served, name: str) -> ServiceError:
     return ServiceError(f"model {served.name!r} has no unit {name!r}", StatusCode.NOT_FOUND)
+
+
+def _run(model: Model, rows: Array, bound: Any) -> Array:
+    """In blocks, or each layer's values for a million rows would be in memory at once."""
+    if len(rows) <= BLOCK:
+        return model.runtime.predict(rows, bound)
+    blocks = np.split(rows, range(BLOCK, len(rows), BLOCK))
+    return np.concatenate([model.runtime.predict(block, bound) for block in blocks])
 
 
 def _appended(window: bytes, rows: Array, size: int) -> Array:

@@ -30,6 +30,7 @@ def make(request, makers):
         (X[:1], (1, 1)),
         (X, (6, 1)),
         (X[:0], (0, 1)),
+        (samples(0, 10_000)[0], (10_000, 1)),
         (X.tolist(), (6, 1)),
         (np.asfortranarray(X)[::2], (3, 1)),
         (X.astype(">f4"), (6, 1)),
