@@ -1,7 +1,8 @@
 """The engine loses a quarter of its thrust early in a descent: does adapting in flight help?
 
 Every craft first adapts to 8 transitions of its healthy plant. It then flies through a real
-server, once frozen and once learning from each step on the control stream.
+server, once frozen and once learning from each step on the control stream. The family's tank
+cannot land any weakened craft, so the tank has the same margin over the weakened craft's need.
 """
 
 import time
@@ -18,7 +19,7 @@ from tqdm import tqdm
 
 import evolve
 from benchmarks.service import served, transitions
-from lander_env import BrakingController
+from lander_env import BrakingController, physics
 from serve import Client, Stream
 from serve.wire import Array
 
@@ -28,7 +29,10 @@ PAUSE = 0.02  # seconds between steps that last 0.5 s, so learning gets 4% of it
 
 def start(seed: int) -> tuple[Any, Array, dict[str, float]]:
     env = gymnasium.make("LunarLander-1D-Family-v0", **FAULT)
-    return env, *env.reset(seed=seed)
+    _, plant = env.reset(seed=seed)
+    weakened = plant["engine_gain"] * plant["fault_gain"]
+    least = physics.least_fuel(plant["altitude"], plant["gravity"], weakened, physics.MAX_THRUST)
+    return env, *env.reset(seed=seed, options={"fuel": physics.FAMILY_TANK * least})
 
 
 def descend(seed: int, policy: Any, learner: Stream | None = None) -> float:
