@@ -87,7 +87,10 @@ def run(out: Path, others: dict[str, Any], **settings: Any) -> None:
     for name in others.keys() & {*given, "out", "config", "progress"}:
         raise click.UsageError(f"{name} cannot be given with --set here")
     summary = evolve.run(out=out, **given, **others)
-    _show({k: v for k, v in summary.items() if k not in ("notes", "settings", "versions")})
+    long = ("notes", "settings", "versions", "waiting_time")
+    _show({name: value for name, value in summary.items() if name not in long})
+    for quality in summary.get("waiting_time", {}).get("qualities", []):
+        click.echo(quality["verdict"])
     click.echo(f"Wrote {out / 'model.onnx'} and {out / 'report.html'}")
 
 

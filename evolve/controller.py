@@ -28,7 +28,7 @@ class Controller:
                 f"window must be a whole number from 1 to {MAX_WINDOW}, not {window!r}"
             )
         self.model, self.window = model, window
-        self._row_shape, self._lock = (len(model.inputs),), Lock()
+        self._lock = Lock()
         self.reset()
 
     @classmethod
@@ -37,15 +37,7 @@ class Controller:
 
     def predict(self, x: ArrayLike) -> Array:
         """(inputs,) → (outputs,), or (n, inputs) → (n, outputs), in the user's own units."""
-        model = self.model
-        # In a control loop the general check would cost more than the net.
-        if type(x) is np.ndarray and x.dtype == model.dtype and x.flags.carray:
-            if x.shape == self._row_shape:
-                return model.predict(x[None], self._genes)[0]  # type: ignore[no-any-return]
-            if x.shape[1:] == self._row_shape:
-                return model.predict(x, self._genes)
-        y = model.predict(model.check_inputs(x), self._genes)
-        return y[0] if len(y) == 1 and np.ndim(x) < 2 else y
+        return self.model.predict(x, self._genes)
 
     def adapt(self, x: ArrayLike, y: ArrayLike, steps: int = 10) -> Adaptation:
         """Add labelled samples to the window and learn from it."""

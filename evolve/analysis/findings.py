@@ -15,7 +15,7 @@ from evolve.net.model import Model
 from evolve.problems import classic
 from evolve.problems.base import Problem
 from evolve.problems.labelled import Labelled
-from evolve.problems.lander import NOISE, NOISY_TRANSITIONS, Lander
+from evolve.problems.lander import NOISY_TRANSITIONS, TEST_NOISE, Lander
 from lander_env import BrakingController
 
 WORTHWHILE = 0.95  # adaptation must leave less than this share of the error
@@ -136,8 +136,8 @@ def _lander(problem: Lander, page: Page, model: Model) -> None:
         ["Controller", "Under 1 m/s", "Median speed (m/s)", "Median fuel / least"],
         [[n, f"{r['soft']:.1%}", r["median_speed"], r["median_fuel"]] for n, r in rows.items()],
         f"The exported file in ONNX Runtime, on {scores['plants']:,} plants that the search never "
-        f"saw. Adaptation takes {scores['steps']} steps. Noisy sensors are off by {NOISE} m "
-        f"and {NOISE} m/s. The braking law is the ceiling.",
+        f"saw. Adaptation takes {scores['steps']} steps. Noisy sensors are off by {TEST_NOISE} m "
+        f"and {TEST_NOISE} m/s. The braking law is the ceiling.",
     )
     groups = {
         "unadapted": [flight.before for flight in flights],

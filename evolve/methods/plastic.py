@@ -22,7 +22,7 @@ from evolve.problems.base import Family, Problem
 
 FOUNDERS = 4  # times the population
 LAMARCK = 0.02  # c of equation 2 in Hüsken and Sendhoff, at the start
-SLOPE_RATE, STEP_SIZE_RATE = 0.3, 0.3  # beside 1 for the weights
+SLOPE_RATE, STEP_SIZE_RATE = 0.3, 0.2  # beside 1 for the weights
 PARSIMONY = 0.02  # a net of twice the weights must be 1.4% better
 
 
@@ -86,7 +86,7 @@ class Plastic(Method):
     def _lived(self, job: Job) -> Genome:
         genome, regimen, settings = job.genome, self.problem.regimen, self.settings
         # The pace falls without regard to the run's length, so a run can be extended exactly.
-        pace = (1 + job.generation / (0.2 * regimen.generations)) ** -1
+        pace = 1 / (1 + 5 * job.generation / regimen.generations)
         rate = regimen.rate * pace
         rates = Rates(
             weights=rate,

@@ -1,5 +1,6 @@
 """Simulated descents, LANES at a time, and the gradient of their landing loss through time."""
 
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -32,11 +33,9 @@ ALTITUDE, GRAVITY, GAIN, TANK, NOISE, DEADLINE, PLANT_ROWS = range(7)
 # The rows of the state at the start of a descent's last step.
 HEIGHT, VELOCITY, THRUST, BURNT, STEP, END_ROWS = range(6)
 
-MAX_FLIGHT = 256  # steps of tape; the family's slowest plant needs 120
-TARGET_SPEED = 0.5
-SPEED_WEIGHT = 1.0
-SAT = 1.0
-FUEL_MARGIN, OVERRUN_WEIGHT = 1.15, 30.0
+MAX_FLIGHT = 256  # steps of tape; the family's slowest plant needs 160
+TARGET_SPEED = 0.5  # m/s: as far from a hard landing as from hovering
+FUEL_MARGIN, OVERRUN_WEIGHT = 1.15, 30.0  # fuel past the margin soon counts like a crash
 CRAWL = 0.05  # m/s; derivatives at contact divide by the speed, so it is held above this
 
 
@@ -118,22 +117,13 @@ def as_descents(net: Net, plants: Array, jitter: Array) -> Descents:
 @inline
 def _landing_loss(speed: Lanes, fuel: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """The loss and its derivatives by both arguments; `fuel` is a multiple of the least."""
-    miss = speed - TARGET_SPEED
+    miss, overrun = speed - TARGET_SPEED, max(fuel - FUEL_MARGIN, 0.0)
     bounded = min(max(miss, -0.5), 0.5)
-    huber = bounded * (2.0 * miss - bounded)
-    r = sqrt(1.0 + huber * (2.0 / SAT))
-    overrun = max(fuel - FUEL_MARGIN, 0.0)
-    loss = (
-        SPEED_WEIGHT * SAT * (r - 1.0) + max(fuel - 1.0, 0.0) + OVERRUN_WEIGHT * overrun * overrun
-    )
-    return (
-        loss,
-        SPEED_WEIGHT * 2.0 * bounded / r,
-        where(fuel > 1.0, 1.0 + 2.0 * OVERRUN_WEIGHT * overrun, 0.0),
-    )
-
-
-from math import sqrt
+    danger = bounded * (2.0 * miss - bounded) + OVERRUN_WEIGHT * overrun * overrun
+    # The root keeps hopeless descents from outweighing those that can be saved.
+    root = sqrt(1.0 + 2.0 * danger)
+    by_fuel = where(fuel > 1.0, 1.0 + 2.0 * OVERRUN_WEIGHT * overrun / root, 0.0)
+    return root - 1.0 + max(fuel - 1.0, 0.0), 2.0 * bounded / root, by_fuel
 
 
 @implements(objective, Descents)

@@ -58,10 +58,10 @@ class Genome:
     Nodes are numbered: the bias, the features, then the neurons, of which the last are the outputs.
     Connections run from lower to higher numbers, never from an output, and are sorted by target.
 
-    Feature f is `coefficients[f] · (input[columns[f]] − offsets[f])`, through tanh if `squashed[f]`:
-    the renormalisation of Schoenauer and Ronald. Neuron j is `F(slopes[j] · Σ weight · source)`,
-    where F is tanh if `centred` and else the logistic. Outputs skip F unless `bounded`, and reach
-    the user's units as `output_offsets + output_scales · value`.
+    A feature is `coefficient · (input[column] − offset)`, through tanh if `squashed`: this is the
+    renormalisation of Schoenauer and Ronald. A neuron is `F(slope · Σ weight · source)`, where F is
+    tanh if `centred` and else the logistic. Outputs skip F unless `bounded`, and reach the user's
+    units as `output_offsets + output_scales · value`.
 
     `step_sizes` holds each weight's initial iRprop+ Δ; a weight with 0 is not plastic. `pull` and
     `noise` are the prior of `evolve.net.rprop.learn`.
@@ -131,7 +131,7 @@ class Genome:
 
     @cached_property
     def depths(self) -> Array:
-        """Each node's layer. Features are at 0, and so are neurons with only a bias: the contexts."""
+        """Each node's layer. Features are at 0, as are neurons with only a bias: the contexts."""
         depths = np.zeros(self.nodes, np.int32)
         starts = np.searchsorted(self.targets, np.arange(self.nodes + 1))
         for node in range(self.first_neuron, self.nodes):
@@ -207,7 +207,7 @@ class Frame:
         contexts: int = 0,
         step_size: float = 0.0,
     ) -> Genome:
-        """A random fully connected net. Context neurons have only a bias and feed the first layer."""
+        """A random fully connected net. Contexts have only a bias, and feed the first layer."""
         edges = np.cumsum([1, len(self.features), contexts, *hidden, len(self.output_scales)])
         features, context, *layers = map(np.arange, edges[:-1], edges[1:])
         pairs = [(BIAS, target) for target in context]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 from numba.extending import overload, register_jitable
 
@@ -55,6 +56,11 @@ def implements(
         return function
 
     return register
+
+
+def entry_point(compiled: Any, *examples: Any) -> Callable[..., Any]:
+    """A kernel for arguments typed like `examples`, without the microseconds of type dispatch."""
+    return compiled.compile(tuple(map(numba.typeof, examples)))  # type: ignore[no-any-return]
 
 
 @allocating

@@ -34,11 +34,9 @@ from lander_env.physics import (
     least_fuel,
 )
 
-PATIENCE = 1.6  # the engine stops after this many times the cheapest landing's duration
-N0 = 0.0
-N1 = 0.13
-SP = 0.0
-NS = 0.5
+PATIENCE = 1.3  # the engine stops after this many times the cheapest landing's duration
+# Half of all episodes have sensors with this σ. The plant is then known only this well.
+EPISODE_NOISE, GRAVITY_DOUBT, GAIN_DOUBT = 0.13, 0.16, 0.026
 
 
 @inline
@@ -59,29 +57,31 @@ def set_plant(
 
 
 class Landers(NamedTuple):
-    """A family: a plant to learn on, and the same plant from other altitudes as the exam."""
+    """A family: a plant per lane to enter on, then one plant to learn on and be judged on."""
 
+    entrance: Descents
     lesson: Descents
     exam: Descents
 
 
 @implements(draw, Landers, returns_arrays=True)
-def _draw(family: Landers, net: Net, rng: np.random.Generator) -> tuple[Descents, Descents]:
+def _draw(family: Landers, net: Net, rng: np.random.Generator) -> tuple[Descents, ...]:
     gravity = _between(FAMILY_GRAVITY, rng.random())
     gain = _between(FAMILY_ENGINE_GAIN, rng.random())
-    noise = N1 if rng.random() < NS else N0
+    noisy = rng.random() < 0.5
+    noise = noisy * EPISODE_NOISE
     for task in (family.lesson, family.exam):
         for lane in range(LANES):
             altitude = _between(FAMILY_ALTITUDE, (lane + rng.random()) / LANES)
-            set_plant(
-                task.plants,
-                lane,
-                altitude,
-                gravity + (SP + noise) * (rng.random() - 0.5) * 2.5,
-                gain + (SP + noise) * (rng.random() - 0.5) * 0.4,
-                noise,
-            )
-    return family.lesson, family.exam
+            felt_gravity = gravity + noisy * GRAVITY_DOUBT * (2 * rng.random() - 1)
+            felt_gain = gain + noisy * GAIN_DOUBT * (2 * rng.random() - 1)
+            set_plant(task.plants, lane, altitude, felt_gravity, felt_gain, noise)
+    for lane in range(LANES):
+        altitude = _between(FAMILY_ALTITUDE, rng.random())
+        gravity = _between(FAMILY_GRAVITY, rng.random())
+        gain = _between(FAMILY_ENGINE_GAIN, (lane + rng.random()) / LANES)
+        set_plant(family.entrance.plants, lane, altitude, gravity, gain, noise)
+    return family.entrance, family.lesson, family.exam
 
 
 @kernel
@@ -111,12 +111,16 @@ _SPREAD = np.random.default_rng(1).uniform(-sqrt(3), sqrt(3), (LANES // 2, 2))
 _SPREAD = np.stack([_SPREAD, -_SPREAD], axis=1).reshape(LANES, 2)
 
 
-def learn_transitions(genome: Genome, rows: Array, steps: int) -> tuple[Array, float, float]:
-    """Learn to land the plants that the transitions leave possible, on sensors as noisy as theirs."""
-    plant = identify(rows)
+def possible_plants(transitions: Array) -> Array:
+    """(LANES, 3): gravities and gains that the transitions leave possible, and the sensors' σ."""
+    plant = identify(transitions)
     plants = plant.mean + _SPREAD @ np.linalg.cholesky(plant.covariance).T
     # Only plants that can land have a landing loss.
     gravity = plants[:, 0].clip(0.1, 100.0)
     gain = plants[:, 1].clip(1.1 * gravity / MAX_THRUST, 100.0)
-    plants = np.column_stack([gravity, gain, np.full(LANES, plant.noise)])
+    return np.column_stack([gravity, gain, np.full(LANES, plant.noise)])
+
+
+def learn_plants(genome: Genome, plants: Array, steps: int) -> tuple[Array, float, float]:
+    """The genes that learn to land `possible_plants`, and the landing loss before and after."""
     return _learn_plants(genome.net, genome.genes, genome.plasticity, plants, _JITTER, steps)

@@ -14,11 +14,11 @@ from evolve.shapes import Array
 MOMENTUM, SMOOTHING = 0.9, 0.99  # Adam's β₁ and β₂
 CLIP = 2.0  # an episode's gradient counts for at most this many typical ones
 FORGETTING = 0.01
-AV = 0.5
 
 
-def draw(family: Any, net: Net, rng: np.random.Generator) -> tuple[Any, Any]:
-    """Two tasks on one random member: one to learn from, and one to be judged on.
+def draw(family: Any, net: Net, rng: np.random.Generator) -> tuple[Any, Any, Any]:
+    """Three tasks: an entrance exam for the unadapted net, then a lesson and a final exam that are
+    both on one random member.
 
     Each kind of family `implements` this. The tasks hold until the next draw.
     """
@@ -49,9 +49,9 @@ def assess(
     learnt, learner, work = genes.copy(), new_learner(plasticity), new_work(net, genes)
     before = after = 0.0
     for _ in range(episodes):
-        lesson, exam = draw(family, net, rng)
+        entrance, lesson, exam = draw(family, net, rng)
         copy(genes, learnt)
-        before += objective(exam, net, learnt, None, work)
+        before += objective(entrance, net, learnt, None, work)
         learn(lesson, None, net, learnt, plasticity, steps, learner, work)
         after += objective(exam, net, learnt, None, work)
     return before / episodes, after / episodes
@@ -101,7 +101,7 @@ def live(
     and Sendhoff), and all weights, log slopes and log step sizes take an Adam step down the error
     that was left on the exams. Sign steps do not change with a small change of the weights, so the
     gradient at the learnt weights is the exact one almost everywhere. What is passed on is
-    the average over the later part of the life.
+    the average over the second half of the life.
     """
     genes, sizes, legacy = inherited.copy(), plasticity.step_sizes.copy(), inherited.copy()
     plasticity = Plasticity(plasticity.links, sizes, plasticity.pull, plasticity.noise)
@@ -113,12 +113,12 @@ def live(
     typical = np.zeros((2, 2))
     for batch in range(1, batches + 1):
         for _ in range(episodes):
-            lesson, exam = draw(family, net, rng)
+            entrance, lesson, exam = draw(family, net, rng)
             copy(genes, learnt)
             for adapted in range(0 if rates.unadapted else 1, 2):
                 if adapted:
                     learn(lesson, None, net, learnt, plasticity, steps, learner, work)
-                error = objective(exam, net, learnt, incoming, work)
+                error = objective(exam if adapted else entrance, net, learnt, incoming, work)
                 share = 1.0 if adapted else rates.unadapted
                 weight = np.float32(_weight(error, work.gradient, typical[adapted], share))
                 if weight == 0.0:
@@ -147,7 +147,7 @@ def live(
             shift[k] = 0.0
         for k in range(len(gradient)):
             gradient[k] = 0.0
-        recency = np.float32(1.0 / max(1, batch - int(batches * AV)))
+        recency = np.float32(1.0 / max(1, batch - batches // 2))
         for k in range(len(genes)):
             legacy[k] += recency * (genes[k] - legacy[k])
     return legacy, sizes

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from evolve.adaptation import MAX_STEPS, Adaptation
 from evolve.errors import InputError, ModelError
 from evolve.net.genome import Genome
-from evolve.net.landers import learn_transitions
+from evolve.net.jit import entry_point
+from evolve.net.landers import learn_plants, possible_plants
 from evolve.net.onnx_file import MAX_FILE_BYTES, Card, decode, encode
 from evolve.net.predict import predict, predict_each
 from evolve.net.runtime import OVERFLOW, Runtime
@@ -35,8 +36,13 @@ class Model:
         self._data, self._plastic_genes = data, self.genome.plasticity.links.genes
         self.plastic = self.genome.genes[self._plastic_genes]
         self.plastic.flags.writeable = False
+        rows = np.empty((0, 0), self.dtype)
+        self._predict = entry_point(predict, self.genome.net, self.genome.genes, rows, rows)
         self.runtime = Runtime(data, self.genome)
         self._check_agreement()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._data,)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -88,13 +94,18 @@ class Model:
     def check_inputs(self, x: ArrayLike) -> Array:
         return as_rows("x", x, len(self.inputs), self.dtype)
 
-    def predict(self, x: Array, genes: Array) -> Array:
-        """The kernel's predictions for C-contiguous (n, inputs) rows of this model's dtype."""
-        y = np.empty((len(x), len(self.outputs)), self.dtype)
-        if not predict(self.genome.net, genes, x, y):
+    def predict(self, x: Any, genes: Array) -> Array:
+        """The kernel's predictions with a unit's `genes`: a row for a row, and rows for rows."""
+        # In a control loop the general check would cost more than the net.
+        ready = type(x) is np.ndarray and x.dtype == self.dtype and x.flags.c_contiguous
+        rows = x[None] if ready and x.ndim == 1 else x
+        if not ready or rows.shape[1:] != (len(self.inputs),):
+            rows = self.check_inputs(x)
+        y = np.empty((len(rows), len(self.outputs)), self.dtype)
+        if not self._predict(self.genome.net, genes, rows, y):
             self.check_inputs(x)
             raise InputError(OVERFLOW)
-        return y
+        return y[0] if len(y) == 1 and (x.ndim if ready else np.ndim(x)) < 2 else y
 
     def predict_each(self, x: Array, plastic: Array) -> Array:
         """Predict for row i of `x` with the plastic weights in row i of `plastic`."""
@@ -151,7 +162,7 @@ class Model:
         if self.learns_from is None or rows.shape[1:] != (width,) or not len(rows):
             raise InputError(f"a window of shape {rows.shape} does not fit this model")
         if self.learns_from == "transitions":
-            genes, before, after = learn_transitions(genome, rows, steps)
+            genes, before, after = learn_plants(genome, possible_plants(rows), steps)
         else:
             genes, before, after = learn_samples(
                 genome.net, genome.genes, genome.plasticity, rows, None, steps

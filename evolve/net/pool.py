@@ -36,7 +36,7 @@ def _deal(net: Net, rows: Array, first: int, stride: int, count: int, blocks: Ar
 
 
 @implements(draw, Pool, returns_arrays=True)
-def _draw(family: Pool, net: Net, rng: np.random.Generator) -> tuple[Samples, Samples]:
+def _draw(family: Pool, net: Net, rng: np.random.Generator) -> tuple[Samples, ...]:
     unit = int(rng.random() * (len(family.starts) - 1))
     rows = family.rows[family.starts[unit] : family.starts[unit + 1]]
     count = family.samples
@@ -55,4 +55,5 @@ def _draw(family: Pool, net: Net, rng: np.random.Generator) -> tuple[Samples, Sa
             for index in range(count):
                 error = family.noise * sqrt(6.0) * (rng.random() - rng.random())
                 family.lesson[index // LANES, column, index % LANES] += error
-    return Samples(family.lesson, count), Samples(family.exam, left)
+    exam = Samples(family.exam, left)
+    return exam, Samples(family.lesson, count), exam

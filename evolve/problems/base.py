@@ -90,14 +90,6 @@ class Family(Problem):
     def episodes(self, genome: Genome, rng: np.random.Generator) -> Any:
         """The training members, as `evolve.net.lifetime.draw` takes them. One thread's own."""
 
-    @abstractmethod
-    def exams(self, genome: Genome, rng: np.random.Generator) -> list[Exam]:
-        """The validation members."""
-
-    def validate(self, genome: Genome) -> float:
-        rng = Stream.VALIDATION.rng(0)
-        return self._fitness(genome, genome.genes, self.exams(genome, rng), rng)
-
     def losses(self, template: Genome, population: Array, seed: int) -> Array:
         members, regimen = self.episodes(template, Stream.TRAINING.rng(seed, 0)), self.regimen
         exams = [Exam(members, regimen.episodes, regimen.unadapted, 1.0)]

@@ -86,7 +86,7 @@ class Labelled(Family):
     def frame(self, knots: int = 0) -> Frame:
         """Standardised columns, and a steep tanh across each of `knots` quantile bins of an input.
 
-        This is the renormalisation of Schoenauer and Ronald. It lets a small net follow sharp turns.
+        This is the renormalisation of Schoenauer and Ronald: it lets a net follow sharp turns.
         """
         (mean, spread), inputs = self._moments, len(self.inputs)
         features = [Feature(column, mean[column], 1 / spread[column]) for column in range(inputs)]
@@ -102,17 +102,26 @@ class Labelled(Family):
     def _with_contexts(
         self, frame: Frame, hidden: Sequence[int], contexts: int, rng: np.random.Generator
     ) -> Genome:
-        """Sign steps on every weight wreck a net that has seen ten samples, so only contexts learn."""
+        """Sign steps on every weight wreck a net that has seen ten samples: only contexts learn.
+
+        Many contexts push in many directions, which makes up for the coarseness of sign steps.
+        Each then needs a smaller step, and a weaker pull for the same prior on the whole.
+        """
         genome = frame.layered(hidden, rng, contexts)
-        step_sizes = np.where(np.arange(len(genome.weights)) < contexts, 0.05, 0.0)
-        return replace(genome, step_sizes=step_sizes.astype(genome.dtype), pull=0.01, noise=0.003)
+        step_sizes = np.where(np.arange(len(genome.weights)) < contexts, 0.1 / np.cbrt(contexts), 0)
+        return replace(
+            genome,
+            step_sizes=step_sizes.astype(genome.dtype),
+            pull=0.08 / contexts**0.8,
+            noise=0.003,
+        )
 
     def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
         return self._with_contexts(self.frame(), (8,) if hidden is None else hidden, 2, rng)
 
     def founder(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
-        hidden = rng.integers(16, 29, size=2).tolist() if hidden is None else hidden
-        contexts = int(rng.integers(3, 10))
+        hidden = rng.choice([16, 20, 24], 2).tolist() if hidden is None else hidden
+        contexts = int(rng.choice([4, 8, 16, 32]))
         return self._with_contexts(self.frame(rng.choice(self.knots)), hidden, contexts, rng)
 
     def _pool(self, units: Units, samples: int, varied: float = 0.0, noise: float = 0.0) -> Pool:
@@ -124,15 +133,16 @@ class Labelled(Family):
     def episodes(self, genome: Genome, rng: np.random.Generator) -> Pool:
         return self._pool(self.training, self.settings.samples, varied=0.25)
 
-    def exams(self, genome: Genome, rng: np.random.Generator) -> list[Exam]:
+    def validate(self, genome: Genome) -> float:
         """Mostly the error from the set number of samples; also from one, and from noisy ones."""
         units, samples = self.validation, self.settings.samples
-        episodes = min(self.regimen.batches * self.regimen.episodes // 4, 40 * len(units))
-        return [
+        episodes = min(self.regimen.batches * self.regimen.episodes // 4, 100 * len(units))
+        exams = [
             Exam(self._pool(units, samples), episodes, 0.05, 1.0),
             Exam(self._pool(units, 1), episodes // 5, 0.0, 0.15),
-            Exam(self._pool(units, samples, noise=0.7), episodes // 5, 0.0, 0.15),
+            Exam(self._pool(units, samples, noise=1.5), episodes // 5, 0.0, 0.3),
         ]
+        return self._fitness(genome, genome.genes, exams, Stream.VALIDATION.rng(0))
 
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
         units, samples, steps = self.unseen(seed), self.settings.samples, self.settings.steps
@@ -162,7 +172,7 @@ class Sampled(Labelled):
     """A family that can be asked for any number of members. They are drawn once, at the start."""
 
     Settings = SampledSettings
-    regimen = Regimen(generations=60, batches=1000, episodes=8, rate=0.01, unadapted=0.0)
+    regimen = Regimen(generations=40, batches=1_500, episodes=8, rate=0.01, unadapted=0.1)
 
     def __init__(self, name: str, settings: SampledSettings) -> None:
         super().__init__(name, settings)

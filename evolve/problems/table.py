@@ -26,7 +26,6 @@ class Table(Labelled):
 
     Settings = TableSettings  # type: ignore[assignment]
     knots = (0, 4, 8, 16)
-    regimen = Regimen(generations=40, batches=500, episodes=8, rate=0.01, unadapted=0.0)
 
     def __init__(self, name: str, settings: TableSettings, frame: DataFrame | None = None) -> None:
         super().__init__(name, settings)
@@ -38,6 +37,9 @@ class Table(Labelled):
         table = read_table(name if frame is None else frame, settings, SHARES)
         self.inputs, self.outputs, self.notes = table.inputs, table.targets, table.notes
         self.training, self.validation, self._test = (_part(table, part) for part in range(3))
+        # A long life would learn a small table by heart before validation could say so.
+        batches = int(np.clip(len(self.training.rows) // 15, 20, 800))
+        self.regimen = Regimen(40, batches, episodes=8, rate=0.01, unadapted=0.1)
         self._varies = np.ptp(self.training.rows, axis=0) > 0
         digest = hashlib.sha256(table.rows.data)
         digest.update(table.sizes.astype("<i8").data)

@@ -26,6 +26,10 @@ def check_free(folder: Path, resume: bool) -> None:
     started = any((folder / CHECKPOINTS).glob("*.npz"))
     if not resume and (results or started):
         raise RunError(f"{folder} holds an earlier run; choose another folder, or use --resume")
+    if not resume and (folder / SETTINGS).exists():
+        raise RunError(
+            f"{folder / SETTINGS} would be overwritten; choose another folder, or use --resume"
+        )
     if results and not started:
         raise RunError(f"{folder} holds {results[0]} but no checkpoint to resume from")
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from evolve.analysis import waiting
 from evolve.errors import RunError, describe
 from evolve.files import write_atomically
 from evolve.net.model import Model
@@ -73,6 +74,9 @@ def write_results(
         "settings": settings,
         "versions": versions,
     }
+    histories = [search.history for search in searches if search.generation]
+    if len(histories) > 1:
+        summary["waiting_time"] = waiting.summary(histories)
     summary = _plain(summary)
     write_atomically(out / folder.SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
     from evolve.analysis.report import write_report  # matplotlib is slow to import

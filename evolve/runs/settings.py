@@ -1,4 +1,4 @@
-"""A run's settings: its own, its problem's and its method's, given side by side in one namespace."""
+"""A run's settings: its own, its problem's and its method's, side by side in one namespace."""
 
 import json
 import tomllib

@@ -12,6 +12,8 @@ from warnings import catch_warnings, filterwarnings
 
 from evolve.errors import RunError
 
+CONNECT_SECONDS = 10
+
 
 @dataclass(frozen=True)
 class Workers:
@@ -45,7 +47,7 @@ def _cluster(address: str) -> Iterator[Workers]:
             "a scheduler needs Dask: install quickstudy with its cluster extra"
         ) from None
     try:
-        client = Client(address, timeout=10, set_as_default=False)
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise RunError(f"cannot reach a Dask scheduler at {address}: {error}") from None
 

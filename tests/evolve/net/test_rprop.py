@@ -5,7 +5,7 @@ import pytest
 
 from evolve.net.genome import Feature, Frame
 from evolve.net.samples import learn_samples
-from tests.nets import random_genome, random_rows, reference_error
+from tests.nets import random_genome, random_rows, reference, reference_error
 
 
 def plain_irprop_plus(cost, w, sizes, steps):
@@ -42,8 +42,11 @@ def learnt(genome, rows, steps):
 def test_every_step_matches_the_plain_rule(pull):
     met = set()
     for seed in range(6):
-        genome = replace(random_genome(seed, "float64"), pull=pull, noise=0.01)
+        genome = random_genome(seed, "float64")
+        genome = replace(genome, pull=pull, noise=0.01)
         rows, plastic = random_rows(genome, 12), genome.step_sizes > 0
+        outputs = len(genome.output_scales)
+        rows[:, -outputs:] = 0.3 + 0.1 * rows[:, -outputs:] + reference(genome, rows)
 
         def cost(w, genome=genome, rows=rows, plastic=plastic):
             error = reference_error(genome, rows, w)

@@ -1,0 +1,64 @@
+"""One `Controller.adapt` of 10 samples and 10 steps, beside the same net and steps in JAX."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks import jax_peer
+from benchmarks.harness import Row, Work, compare
+from benchmarks.nets import regression_model
+from evolve import Controller
+from evolve.net.genome import Genome
+from evolve.net.rprop import PRIOR_SAMPLES
+from evolve.problems.regression import f
+from evolve.shapes import Array
+
+SAMPLES, STEPS = 10, 10
+
+
+def with_jax(genome: Genome, x: Array, y: Array, fused: bool) -> Work:
+    """The fixed weights are constants to XLA, and only the contexts' gradient is taken."""
+    weights, sizes = jax_peer.tensors(genome), genome.plasticity.step_sizes
+    start = weights["context.biases"]
+
+    @jax.jit
+    def adapt(x: Any, y: Any) -> Any:
+        features = ((x - genome.offsets) * genome.coefficients).T
+        targets = (y - genome.output_offsets) / genome.output_scales
+
+        def cost(biases: Any) -> Any:
+            contexts = jnp.broadcast_to(jnp.tanh(biases)[:, None], (len(biases), len(x)))
+            values = jnp.concatenate([features, contexts])
+            for name in sorted({key.split(".")[0] for key in weights} - {"context", "head"}):
+                values = jnp.tanh(jax_peer.layer(weights, name, values, fused))
+            error = jnp.mean((jax_peer.layer(weights, "head", values, fused)[0] - targets) ** 2)
+            prior = (
+                genome.pull / (len(x) + PRIOR_SAMPLES) * jnp.sum(((biases - start) / sizes) ** 2)
+            )
+            return jnp.log(error + genome.noise / len(x)) + prior
+
+        return jax_peer.irprop_plus(cost, jnp.asarray(start), jnp.asarray(sizes), STEPS)[0]
+
+    return lambda: np.asarray(adapt(x, y))
+
+
+def run() -> list[Row]:
+    x, found = np.random.default_rng(0).random((SAMPLES, 8), np.float32), []
+    y = f(0.8, x).astype(np.float32)
+    for hidden in ([10], [24, 24]):
+        model = regression_model(hidden)
+        unit = Controller(model, window=SAMPLES)
+        variants = {"fused": True, "matmul": False}.items()
+        name, theirs, first = jax_peer.fastest(
+            {name: with_jax(model.genome, x, y, fused) for name, fused in variants}
+        )
+        case = f"{len(model.genome.weights):,} weights"
+        (row,) = compare("adapt", case, partial(unit.adapt, x, y, STEPS), {"JAX": theirs})
+        learnt, _ = model.learn(model.sample_rows(x, y), STEPS)
+        np.testing.assert_allclose(learnt, np.asarray(theirs()), atol=1e-5)
+        found.append(replace(row, peer_first_call=first, note=f"JAX: {name}"))
+    return found

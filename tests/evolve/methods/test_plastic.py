@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from evolve.methods.plastic import Plastic, PlasticSettings
+from evolve.problems.sinusoid import Sinusoid
+from evolve.runs.search import Search, step
+
+PROBLEM = Sinusoid("sinusoid", Sinusoid.Settings(members=40))
+
+
+def evolved(generations, **settings):
+    method = Plastic(PROBLEM, PlasticSettings(**{"lifetime": 0.05, "hidden": (8,)} | settings))
+    search, seen = Search.start(method, 0), []
+    for _ in range(generations):
+        seen += search.state.genomes
+        step(method, search)
+    return search, seen
+
+
+def shape(genome):
+    return genome.sources.tobytes(), genome.targets.tobytes()
+
+
+def test_topology_slopes_and_step_sizes_evolve():
+    search, seen = evolved(30)
+    founders = {shape(genome) for genome in seen[:16]}
+    assert shape(search.winner) not in founders
+    assert np.ptp(search.winner.slopes) > 0.01
+    assert np.ptp(search.winner.plasticity.step_sizes) > 0.001
+    assert search.best == PROBLEM.validate(search.winner) == search.history["score"].min()
+
+
+def test_each_can_be_held_fixed():
+    _, seen = evolved(12, evolve_topology=False, evolve_slopes=False, evolve_step_sizes=False)
+    assert len({shape(genome) for genome in seen}) == 1
+    assert {slope for genome in seen for slope in genome.slopes} == {1}
+    assert len({size for genome in seen for size in genome.plasticity.step_sizes}) == 1
+
+
+def test_nets_do_not_outgrow_the_limit():
+    _, seen = evolved(40, max_weights=75)
+    assert 65 < max(len(genome.weights) for genome in seen) <= 75
+
+
+@pytest.mark.parametrize("inheritance", ["none", "darwinian"])
+def test_lamarckian_inheritance_learns_fastest(inheritance):
+    assert evolved(10)[0].best < 0.8 * evolved(10, inheritance=inheritance)[0].best

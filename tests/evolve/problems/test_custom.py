@@ -1,0 +1,42 @@
+import pytest
+
+import evolve
+
+QUICK = {"generations": 3, "population": 1, "members": 200, "progress": False}
+
+
+def test_a_users_family_is_learnt_on_every_scale(tmp_path):
+    summary = evolve.run("tests.families:Lines", out=tmp_path, **QUICK)
+    for target, error in summary["mse_by_target"].items():
+        assert error < summary["mse_unadapted_by_target"][target] / 30
+    assert evolve.Model.load(tmp_path / "model.onnx").outputs == ("y", "huge")
+
+
+def test_members_that_fail_are_left_out_with_their_cause(tmp_path):
+    summary = evolve.run("tests.families:Flaky", out=tmp_path, **QUICK)
+    notes = " ".join(summary["notes"])
+    assert "ZeroDivisionError: the solver diverged (families.py, line" in notes
+    assert "NaN" in notes
+    assert summary["mse"] < summary["mse_unadapted"] / 10
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("tests.families:Broken", r"y from sample\(\) has shape \(64, 3\); expected"),
+        ("tests.families:Absent", "has no attribute 'Absent'"),
+        ("no_such_module:Lines", "No module named 'no_such_module'"),
+        ("collections:Counter", "lacks inputs, outputs, sample"),
+    ],
+)
+def test_a_family_that_cannot_work_is_refused_before_anything_is_written(tmp_path, name, message):
+    with pytest.raises(evolve.QuickstudyError, match=message):
+        evolve.run(name, out=tmp_path / "run", **QUICK)
+    assert not (tmp_path / "run").exists()
+
+
+def test_resuming_refuses_a_family_that_has_changed(tmp_path, monkeypatch):
+    evolve.run("tests.families:Lines", out=tmp_path, **QUICK)
+    monkeypatch.setenv("LINES_OFFSET", "1")
+    with pytest.raises(evolve.RunError, match="the data have changed"):
+        evolve.run(out=tmp_path, resume=True, generations=4)

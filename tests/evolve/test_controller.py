@@ -1,0 +1,83 @@
+"""What only the local unit has. The five methods that it shares are tested with the remote unit."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from evolve import Controller, InputError, Model
+from evolve.analysis.flights import family_env, probe
+from evolve.problems.regression import f
+
+X = np.random.default_rng(0).random((300, 8))
+
+
+def test_the_reported_losses_are_mean_squared_errors_in_the_users_units(regression_model):
+    unit, y = Controller.load(regression_model), f(0.9, X[:10])
+    before = np.mean((unit.predict(X[:10])[:, 0] - y) ** 2)
+    report = unit.adapt(X[:10], y)
+    assert report.loss_before == pytest.approx(before, rel=1e-3)
+    assert report.loss_after == pytest.approx(
+        np.mean((unit.predict(X[:10])[:, 0] - y) ** 2), rel=1e-3
+    )
+    assert report.loss_after < before / 10
+
+
+def test_only_the_window_counts_however_it_was_filled(regression_model):
+    whole, pieces = (Controller.load(regression_model, window=40) for _ in range(2))
+    whole.adapt(X[60:100], f(0.2, X[60:100]))
+    pieces.adapt(X[:60], f(0.9, X[:60]))
+    for row in X[60:100]:
+        report = pieces.adapt(row, f(0.2, row[None]))
+    assert report.samples == 40
+    np.testing.assert_array_equal(whole.predict(X), pieces.predict(X))
+
+
+@pytest.mark.parametrize("spoil", [np.nan, np.inf])
+@pytest.mark.parametrize("rows", [0, slice(70)])
+def test_the_fast_path_refuses_what_is_not_finite(lander_model, spoil, rows):
+    x = np.ones((70, 3), np.float32)
+    x[0, 2] = spoil  # the net does not read the fuel
+    with pytest.raises(InputError, match="row 0, column 2"):
+        Controller.load(lander_model).predict(x[rows])
+
+
+def test_every_layout_of_the_inputs_gives_the_same(regression_model):
+    unit, x = Controller.load(regression_model), X.astype(np.float32)
+    expected, frozen = unit.predict(x), x.copy()
+    frozen.flags.writeable = False
+    for given in (X, x.tolist(), np.asfortranarray(x), frozen, np.repeat(x, 2, axis=1)[:, ::2]):
+        np.testing.assert_array_equal(unit.predict(given), expected)
+    np.testing.assert_array_equal(unit.predict(x[7]), expected[7])
+    assert unit.predict(x[:0]).shape == (0, 1)
+
+
+def test_units_on_threads_share_a_model_and_nothing_else(regression_model):
+    model = Model.load(regression_model)
+
+    def life(a):
+        unit = Controller(model)
+        unit.adapt(X[:100], f(a, X[:100]), steps=200)
+        return unit.predict(X)
+
+    values = np.linspace(0, 1, 16)
+    with ThreadPoolExecutor(4) as threads:
+        np.testing.assert_array_equal(list(threads.map(life, values)), [life(a) for a in values])
+
+
+def test_actions_stay_within_bounds_on_plants_far_outside_the_family(lander_model):
+    unit, env = Controller.load(lander_model), family_env()
+    env.reset(seed=0)
+    transitions = probe(env, 8, np.random.default_rng(0), gravity=25.0, engine_gain=9.0)
+    assert np.isfinite(unit.adapt_to_transitions(*transitions).loss_after)
+    assert np.abs(unit.predict(np.random.default_rng(0).normal(0, 1e3, (999, 3)))).max() <= 1
+
+
+@pytest.mark.parametrize("scale", [0.0, 1e-30, 1.0, 1e6, 1e30])
+def test_senseless_transitions_give_a_result_or_a_clear_error(lander_model, scale):
+    unit, rng = Controller.load(lander_model), np.random.default_rng(0)
+    observations, following = scale * rng.normal(size=(2, 20, 3))
+    with suppress(InputError):
+        unit.adapt_to_transitions(observations, rng.normal(size=20), following)
+    assert np.isfinite(unit.predict([100.0, -5.0, 50.0])).all()
