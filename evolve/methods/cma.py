@@ -27,7 +27,7 @@ _BLAS, _BLAS_LOCK = ThreadpoolController(), threading.Lock()
 class CmaSettings(VectorSettings):
     population: int | None = Field(default=None, ge=4, le=1_000)  # by default the problem's own
     spread: float | None = Field(default=None, ge=1e-9, le=1e3)  # the first σ; likewise
-    patience: int = Field(default=100, ge=1)  # generations without progress before a restart
+    patience: int | None = Field(default=None, ge=1)  # generations without progress; likewise
 
 
 @contextmanager
@@ -74,8 +74,7 @@ class Cma(VectorMethod):
         """The library's own tolerances are absolute, and would stop short of the finest optima."""
         axes = arrays["_sigma"] * arrays["_D"]
         degenerate = not (axes.min() > 1e-7 * axes.max() and 1e-15 < axes.max() < 1e6)
-        # Noise hides progress, so a noisy search is given longer.
-        patience = self.settings.patience * (1 if self.effort.validate_every is None else 4)
+        patience = self.settings.patience or self.effort.patience
         return degenerate or bool(arrays["_g"] - arrays["record_at"] >= patience)
 
     def _restart(self, rng: Rng) -> dict[str, Array]:

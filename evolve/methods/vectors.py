@@ -14,8 +14,8 @@ from evolve.problems.control import Control, Effort
 from evolve.shapes import Array
 
 MAX_WEIGHTS = 20_000
-ON_SAMPLES = Effort(100_000, population=48, spread=0.1, weight_limit=1.0, validate_every=20)
-ON_LANDERS = Effort(15_000, population=24, spread=0.5, weight_limit=3.0, validate_every=20)
+ON_SAMPLES = Effort(100_000, 48, spread=0.1, patience=400, weight_limit=1.0, validate_every=20)
+ON_LANDERS = Effort(15_000, 24, spread=0.5, patience=400, weight_limit=3.0, validate_every=20)
 
 Slope = Annotated[float, Field(gt=0, le=1_000)]
 

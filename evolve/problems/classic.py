@@ -51,7 +51,9 @@ class ClassicLander(Control):
 
     Settings = ClassicSettings
     inputs, outputs = ("altitude", "velocity", "fuel"), ("throttle",)
-    effort = Effort(100_000, population=48, spread=10.0, weight_limit=10.0, validate_every=None)
+    effort = Effort(
+        100_000, population=48, spread=10.0, patience=100, weight_limit=10.0, validate_every=None
+    )
     nets_per_job = 8 * LANES
 
     def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:

@@ -15,6 +15,7 @@ class Effort(NamedTuple):
     evaluations: int
     population: int  # for `cma`
     spread: float  # `cma`'s first σ
+    patience: int  # generations without progress before `cma` restarts
     weight_limit: float  # for `genetic`
     validate_every: int | None  # generations; None if a net's loss is the same for every seed
 

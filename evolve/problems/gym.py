@@ -20,7 +20,7 @@ from evolve.problems.control import Control, Effort
 from evolve.shapes import Array
 
 MAX_WIDTH = 500  # observations, and actions
-STEPS = 3_000_000  # of the env in a default run, if every episode lasted to its time limit
+STEPS = 4_000_000  # of the env in a default run, if every episode lasted to its time limit
 POPULATION = 24
 SCALING_STEPS = 4_000  # of random actions, to find the observations' scale
 VALIDATION_EPISODES, TEST_EPISODES = 40, 100
@@ -79,7 +79,9 @@ class GymProblem(Control):
                     "Some actions are unbounded, so the model bounds none: clip them."
                 )
         evaluations = max(STEPS // (settings.episodes * longest), 10 * POPULATION)
-        self.effort = Effort(evaluations, POPULATION, 1.0, weight_limit=3.0, validate_every=5)
+        self.effort = Effort(
+            evaluations, POPULATION, spread=2.0, patience=40, weight_limit=3.0, validate_every=5
+        )
 
     def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
         return self._frame.layered((8,) if hidden is None else hidden, rng)

@@ -21,8 +21,8 @@ RUNS, GENERATIONS = 60, 2_000
 FLOOR = 1e-9  # m/s; in logarithms, softer landings count as this, since an exact 0 occurs
 QUALITIES = [10.0**-digits for digits in range(10)]
 
-SLOPES = {"fixed": None, "narrow": (1.0, 5.0), "wide": (0.1, 10.0)}
-SLOPE_LABELS = {"fixed": "slopes fixed at 3", "narrow": "slopes 1 to 5", "wide": "slopes 0.1 to 10"}
+SLOPES = {"fixed": (3.0, 3.0), "narrow": (1.0, 5.0), "wide": (0.1, 10.0)}
+CONTROLS = {"steep": (7.0, 7.0), "fine": (2.99, 3.01)}  # not in the paper; they explain the rest
 NETS = {"off": "2-5-1", "hand": "4-9-1"}
 RENORMALISATION_LABELS = {
     "off": "no renormalisation",
@@ -30,7 +30,9 @@ RENORMALISATION_LABELS = {
     "evolved": "evolved, ×1 to ×100",
     "raw": "evolved on raw inputs",
 }
-ARMS = [f"{net}-{slopes}" for net in NETS for slopes in SLOPES] + ["evolved-wide", "raw-wide"]
+SLOPE_ARMS = [f"{net}-{slopes}" for net in NETS for slopes in SLOPES]
+PAPER_ARMS = [*SLOPE_ARMS, "evolved-wide", "raw-wide"]
+ARMS = [*PAPER_ARMS, *(f"off-{slopes}" for slopes in CONTROLS)]
 
 Curves = Mapping[str, Array]  # (runs, generations) of the best speed so far, by arm
 
@@ -38,29 +40,33 @@ Curves = Mapping[str, Array]  # (runs, generations) of the best speed so far, by
 def method(arm: str) -> Genetic:
     renormalisation, slopes = arm.split("-")
     settings = ClassicSettings.model_validate({"renormalisation": renormalisation})
-    return Genetic(
-        ClassicLander("lander-classic", settings), GeneticSettings(slopes=SLOPES[slopes])
-    )
+    bounds = None if slopes == "fixed" else (SLOPES | CONTROLS)[slopes]
+    return Genetic(ClassicLander("lander-classic", settings), GeneticSettings(slopes=bounds))
+
+
+def _slope_label(slopes: str) -> str:
+    low, high = (SLOPES | CONTROLS)[slopes]
+    return f"slopes fixed at {low:g}" if low == high else f"slopes {low:g} to {high:g}"
 
 
 def label(arm: str) -> str:
     renormalisation, slopes = arm.split("-")
-    return f"{RENORMALISATION_LABELS[renormalisation]}, {SLOPE_LABELS[slopes]}"
+    return f"{RENORMALISATION_LABELS[renormalisation]}, {_slope_label(slopes)}"
 
 
 def reproduce(study: Study) -> Page:
     methods = {arm: [method(arm)] * study.runs for arm in ARMS}
     arms = study.search("genetic-lander", methods, study.generations)
-    curves = {arm: np.array([s.history["best"] for s in runs]) for arm, runs in arms.items()}
+    curves = {arm: waiting.best_so_far([s.history["lowest"] for s in arms[arm]]) for arm in ARMS}
 
     page = Page("The genetic lander of Schoenauer and Ronald (1994)")
     page.paragraph(
         f"{study.runs} runs of {study.generations:,} generations in each of {len(ARMS)} arms; the "
-        f"paper has {RUNS} of {GENERATIONS:,}. A run's result is its softest touchdown, in m/s. "
-        f"Geometric means count speeds under {FLOOR:g} as that."
+        f"paper has {RUNS} of {GENERATIONS:,}. A run's result is its softest simulated touchdown. "
+        f"Geometric means count speeds under {FLOOR:g} m/s as that."
     )
     publish(study, page, claims(curves))
-    _results(study, page, curves)
+    _results(study, page, curves, arms)
     _descents(study, page, arms)
     page.section("Figure 4: mean performance with varying slopes")
     page.figure(figure_4(curves), "The paper's arithmetic mean above, and the median below.")
@@ -97,7 +103,9 @@ def claims(curves: Curves) -> list[Claim]:
 
     found = []
     for net, shape in NETS.items():
-        found += softer(f"Evolved slopes beat fixed ones ({shape})", f"{net}-wide", f"{net}-fixed")
+        for slopes in ("narrow", "wide"):
+            text = f"Evolved {_slope_label(slopes)} beat fixed ones ({shape})"
+            found += softer(text, f"{net}-{slopes}", f"{net}-fixed")
         found += softer(f"A wider range is better ({shape})", f"{net}-wide", f"{net}-narrow")
     found += softer("Renormalising by hand beats none", "hand-fixed", "off-fixed")
     found += softer("By hand beats evolved coefficients", "hand-wide", "evolved-wide")
@@ -112,16 +120,18 @@ def claims(curves: Curves) -> list[Claim]:
         text = f"Ten runs of {early} generations do, with 99% confidence ({shape})"
         share = _share(table[:, early - 1], 1e-3)
         found.append(Claim(text, measure, share, least=1 - 0.01**0.1))
-    hardest = min(ARMS[:6], key=lambda arm: _share(final[arm], 1e-4).value)
+    hardest = min(SLOPE_ARMS, key=lambda arm: _share(final[arm], 1e-4).value)
     text = "1e-4 m/s is attainable with any slopes (in 100 runs, with 99% confidence)"
     share = _share(final[hardest], 1e-4)
-    return [*found, Claim(text, "share of runs, worst arm", share, least=1 - 0.01**0.01)]
+    found.append(Claim(text, "share of runs, worst arm", share, least=1 - 0.01**0.01))
+    found += softer("Our control: slopes fixed at 3 beat 7", "off-fixed", "off-steep")
+    return found + softer("Our control: slopes 2.99 to 3.01 beat fixed", "off-fine", "off-fixed")
 
 
-def _results(study: Study, page: Page, curves: Curves) -> None:
+def _results(study: Study, page: Page, curves: Curves, arms: Arms) -> None:
     page.section("Touchdown speeds")
     page.table(
-        ["Arm", "Mean", "Geometric mean", "Median", "Best", "Runs at exactly 0"],
+        ["Arm", "Mean", "Geometric mean", "Median", "Best", "Runs at 0", "Median, validated"],
         [
             (
                 label(arm),
@@ -130,16 +140,18 @@ def _results(study: Study, page: Page, curves: Curves) -> None:
                 np.median(speeds),
                 speeds.min(),
                 np.sum(speeds == 0),
+                np.median([search.best for search in arms[arm]]),
             )
             for arm, speeds in ((arm, table[:, -1]) for arm, table in curves.items())
         ],
         "In m/s, with 95% intervals. The paper's best are 7e-7 without renormalisation and 7e-9 "
-        "with it. An engine that is only ever off or full can meet the ground exactly at rest.",
+        "with it. An engine that is only ever off or full can meet the ground exactly at rest. "
+        "A validated speed is the hardest when the net's last bits are changed.",
     )
     study.save(
         "runs",
-        ["arm", "seed", "touchdown_speed"],
-        [(arm, *run) for arm, table in curves.items() for run in enumerate(table[:, -1])],
+        ["arm", "seed", "touchdown_speed", "validated_speed"],
+        [(arm, s.seed, curves[arm][s.seed, -1], s.best) for arm in ARMS for s in arms[arm]],
     )
     study.save(
         "figure-4",
@@ -156,8 +168,14 @@ def _results(study: Study, page: Page, curves: Curves) -> None:
 
 def _descents(study: Study, page: Page, arms: Arms) -> None:
     figures = {
-        1: ("the best control without renormalisation", [a for a in ARMS if a.startswith("off")]),
-        2: ("the best control with renormalisation", [a for a in ARMS if not a.startswith("off")]),
+        1: (
+            "the best control without renormalisation",
+            [a for a in PAPER_ARMS if a.startswith("off")],
+        ),
+        2: (
+            "the best control with renormalisation",
+            [a for a in PAPER_ARMS if not a.startswith("off")],
+        ),
     }
     for number, (title, among) in figures.items():
         arm, best = min(((a, s) for a in among for s in arms[a]), key=lambda pair: pair[1].best)
@@ -181,9 +199,9 @@ def figure_4(curves: Curves) -> Figure:
     figure, panels = new_figure(2, 2, height=2.8)
     views = [(name, net) for name in ("mean", "median") for net in NETS]
     for axes, (name, net) in zip(panels, views, strict=True):
-        for slopes, text in SLOPE_LABELS.items():
+        for slopes in SLOPES:
             speeds = np.maximum(getattr(np, name)(curves[f"{net}-{slopes}"], axis=0), FLOOR)
-            axes.plot(1 + np.arange(len(speeds)), speeds, label=text)
+            axes.plot(1 + np.arange(len(speeds)), speeds, label=_slope_label(slopes))
         title = f"{NETS[net]}, {RENORMALISATION_LABELS[net]}"
         axes.set(title=title, xlabel="generation", ylabel=f"{name} speed (m/s)")
         log_scale(axes)
@@ -213,7 +231,7 @@ def figure_5(curves: Curves) -> Figure:
     figure, panels = new_figure(2, 2, height=2.8)
     views = [(length, net) for length in _lengths(curves) for net in NETS]
     for axes, (length, net) in zip(panels, views, strict=True):
-        tables = {text: curves[f"{net}-{slopes}"] for slopes, text in SLOPE_LABELS.items()}
+        tables = {_slope_label(slopes): curves[f"{net}-{slopes}"] for slopes in SLOPES}
         _waiting_times(axes, tables, length, f"{NETS[net]}, ")
     panels[0].legend(frameon=False)
     return figure

@@ -29,7 +29,7 @@ def test_the_lander_report_has_every_figure_and_its_numbers(landers):
     runs, curves = (pd.read_csv(landers / name) for name in ("runs.csv", "figure-4.csv"))
     last = curves[curves.generation == 20].set_index("arm").mean_speed
     means = runs.groupby("arm").touchdown_speed.mean()
-    assert len(means) == 8
+    assert len(means) == 10
     np.testing.assert_allclose(means, last[means.index], rtol=1e-4)
 
 
