@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
+from evolve.errors import InputError
 from evolve.methods import operators
 from evolve.methods.base import Inheritance, Method, State, Verdict
 from evolve.methods.curricula import STEP_SIZE, Curriculum, DataSets, curriculum_for
@@ -16,6 +17,7 @@ from evolve.problems.base import Problem
 from evolve.shapes import Array
 
 PHI_EVERY = 5  # generations
+MAX_WEIGHTS = 10_000  # of the first nets
 GROWTH = 1.5  # times its first number of hidden neurons, at most
 NEW_WEIGHT = 0.1  # σ
 
@@ -42,6 +44,12 @@ class LearnerMethod(Method):
         name = type(self).__name__.lower()
         self.curriculum = curriculum or curriculum_for(problem, settings.problems, name)
         self.cycles = settings.cycles or self.curriculum.cycles
+        weights = len(self.curriculum.founder(np.random.default_rng(0), settings.hidden).weights)
+        if weights > MAX_WEIGHTS:
+            raise InputError(
+                f"the first nets have {weights} weights, over {name}'s limit of {MAX_WEIGHTS}; "
+                "set smaller hidden layers"
+            )
 
     def founders(self, count: int, rng: Rng, **arrays: Array) -> State:
         genomes = [self.curriculum.founder(rng, self.settings.hidden) for _ in range(count)]

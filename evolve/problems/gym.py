@@ -23,7 +23,8 @@ MAX_WIDTH = 500  # observations, and actions
 STEPS = 4_000_000  # of the env in a default run, if every episode lasted to its time limit
 POPULATION = 24
 SCALING_STEPS = 4_000  # of random actions, to find the observations' scale
-VALIDATION_EPISODES, TEST_EPISODES = 40, 100
+VALIDATION_EPISODES = 10  # for each of an evaluation
+TEST_EPISODES = 100
 AT_ONCE = 8  # envs that step side by side, to share a call of the net
 UNBOUNDED = 1e6  # an action's bound beyond this stands for none
 FAILED = "Nets failed in validation"
@@ -32,7 +33,7 @@ Policy = Callable[[Array], Array]
 
 
 class GymSettings(Options):
-    episodes: int = Field(4, ge=1, le=1_000)  # for each evaluation of a net
+    episodes: int | None = Field(None, ge=1, le=1_000)  # in an evaluation; 4, or 1 if all are alike
     max_episode_steps: int | None = Field(None, ge=1, le=1_000_000)  # by default the env's own
 
 
@@ -66,6 +67,7 @@ class GymProblem(Control):
                     "give it one with --set max_episode_steps=N"
                 )
             self._frame = _frame(_explore(name, env, width), self._actions)
+            exact = _ignores_seeds(env)
         self.inputs = tuple(f"observation{i}" for i in range(width))
         if isinstance(self._actions, Discrete):
             self.outputs = tuple(f"score{self._actions.start + i}" for i in range(self._actions.n))
@@ -78,21 +80,27 @@ class GymProblem(Control):
                 self.notes.append(
                     "Some actions are unbounded, so the model bounds none: clip them."
                 )
-        evaluations = max(STEPS // (settings.episodes * longest), 10 * POPULATION)
+        self._episodes = settings.episodes or (1 if exact else 4)
+        evaluations = max(STEPS // (self._episodes * longest), 10 * POPULATION)
         self.effort = Effort(
-            evaluations, POPULATION, spread=2.0, patience=40, weight_limit=3.0, validate_every=5
+            evaluations,
+            POPULATION,
+            spread=2.0,
+            patience=100 if exact else 40,
+            weight_limit=3.0,
+            validate_every=None if exact else 5,
         )
 
     def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
         return self._frame.layered((8,) if hidden is None else hidden, rng)
 
     def losses(self, template: Genome, population: Array, seed: int) -> Array:
-        seeds = _seeds(Stream.TRAINING, seed, self.settings.episodes)
+        seeds = _seeds(Stream.TRAINING, seed, self._episodes)
         policies = (partial(_kernel_policy, template, genes) for genes in population)
         return np.array([-self.returns(policy, seeds).mean() for policy in policies])
 
     def validate(self, genome: Genome) -> float:
-        seeds = _seeds(Stream.VALIDATION, 0, VALIDATION_EPISODES)
+        seeds = _seeds(Stream.VALIDATION, 0, VALIDATION_EPISODES * self._episodes)
         try:
             return -float(self.returns(partial(_kernel_policy, genome, genome.genes), seeds).mean())
         except Exception as error:  # this net cannot win, but the search can go on
@@ -162,6 +170,25 @@ def _explore(name: str, env: gymnasium.Env[Any, Any], width: int) -> Array:
         if len(seen) == SCALING_STEPS:
             break
     return np.array(seen, float)
+
+
+def _ignores_seeds(env: gymnasium.Env[Any, Any]) -> bool:
+    """Whether the same actions give the same episode, whatever its seed."""
+
+    def episode(seed: int) -> list[Any]:
+        env.action_space.seed(0)
+        seen, done = [np.ravel(env.reset(seed=seed)[0]).tolist()], False
+        while not done and len(seen) < SCALING_STEPS:
+            observation, reward, ended, timed_out, _ = env.step(env.action_space.sample())
+            seen.append([*np.ravel(observation).tolist(), reward])
+            done = ended or timed_out
+        return seen
+
+    try:
+        first = episode(0)
+        return all(episode(seed) == first for seed in range(1, 20))
+    except Exception:
+        return False
 
 
 def _kernel_policy(genome: Genome, genes: Array, observations: Array) -> Array:

@@ -1,5 +1,6 @@
 """A paper's claim beside our figure. It held only if the whole 95% interval bears it out."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -75,6 +76,12 @@ class Claim(NamedTuple):
 
 def publish(study: Study, page: Page, claims: Sequence[Claim]) -> None:
     page.section("The paper's claims")
+    tally = Counter(claim.verdict for claim in claims)
+    page.verdict(
+        f"Of {len(claims)} comparisons, {tally['held']} held, {tally['failed']} failed and "
+        f"{tally['not shown']} were too close to call from this many runs.",
+        good=tally["held"] > 0 and not tally["failed"],
+    )
     page.table(
         ["Claim", "Measure", "Claimed", "Ours (95% interval)", "Verdict"],
         [(c.text, c.measure, c.expected, str(c.ours), c.verdict) for c in claims],

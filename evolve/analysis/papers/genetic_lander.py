@@ -219,7 +219,7 @@ def _waiting_times(axes: Axes, tables: Curves, generations: int, title: str) -> 
     axes.set(ylabel="runs needed")
     log_scale(axes, "x")
     log_scale(axes)
-    axes.invert_xaxis()
+    axes.set(xticks=QUALITIES[::2], xlim=(QUALITIES[0], FLOOR / 2))
 
 
 def _lengths(curves: Curves) -> Sequence[int]:

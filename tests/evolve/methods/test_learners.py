@@ -130,6 +130,8 @@ def test_problems_without_gradients_are_refused_with_the_reason(name):
         method_for("lander-classic", method=name)
 
 
-def test_more_parents_than_offspring_are_refused():
+def test_impossible_settings_are_refused():
+    with pytest.raises(InputError, match="limit of 10000"):
+        on_regression("ensemble", hidden=[200, 200])
     with pytest.raises(InputError, match="20 parents cannot come from 15"):
         on_regression("generation", parents=20)

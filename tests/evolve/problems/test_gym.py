@@ -138,6 +138,11 @@ def test_the_score_is_that_of_the_file_in_a_plain_loop(tmp_path):
 
 
 def test_the_lander_env_needs_no_import(tmp_path):
-    summary, policy = run("gym:LunarLander-1D-v0", tmp_path, 5, episodes=1)
+    summary, policy = run("gym:LunarLander-1D-v0", tmp_path, 5)
     assert summary["mean_return"] > 0  # free fall earns 0
     assert -1 <= policy([[1000, 0, 100]]) <= 1
+
+
+@pytest.mark.parametrize(("kind", "generations"), [("", 416), ("-Family", 104)])
+def test_an_env_that_ignores_seeds_needs_one_episode_a_net(kind, generations):
+    assert method_for(f"gym:LunarLander-1D{kind}-v0").generations == generations
