@@ -1,8 +1,9 @@
 """The engine loses a quarter of its thrust early in a descent: does adapting in flight help?
 
 Every craft first adapts to 8 transitions of its healthy plant. It then flies through a real
-server, once frozen and once learning from each step on the control stream. The family's tank
-cannot land any weakened craft, so the tank has the same margin over the weakened craft's need.
+server: frozen, learning from each step on the control stream, and waiting for an adaptation before
+each action. The family's tank cannot land any weakened craft, so the tank here has the same margin
+over the weakened craft's need.
 """
 
 import time
@@ -20,10 +21,11 @@ from tqdm import tqdm
 import evolve
 from benchmarks.service import served, transitions
 from lander_env import BrakingController, physics
-from serve import Client, Stream
+from serve import Client, RemoteUnit, Stream
 from serve.wire import Array
 
 FAULT = {"fault_time": (1.0, 5.0), "fault_gain": 0.75}
+WAYS = ("frozen", "adapting in flight", "waiting for each adaptation")
 PAUSE = 0.02  # seconds between steps that last 0.5 s, so learning gets 4% of its real time
 
 
@@ -35,7 +37,7 @@ def start(seed: int) -> tuple[Any, Array, dict[str, float]]:
     return env, *env.reset(seed=seed, options={"fuel": physics.FAMILY_TANK * least})
 
 
-def descend(seed: int, policy: Any, learner: Stream | None = None) -> float:
+def descend(seed: int, policy: Any, learner: Stream | RemoteUnit | None = None) -> float:
     """The speed at touchdown."""
     env, observation, _ = start(seed)
     while True:
@@ -45,6 +47,7 @@ def descend(seed: int, policy: Any, learner: Stream | None = None) -> float:
             return float(info.get("touchdown_speed", np.inf))
         if learner:
             learner.adapt_to_transitions(observation, action, following)
+        if isinstance(learner, Stream):
             time.sleep(PAUSE)
         observation = following
 
@@ -56,11 +59,13 @@ def can_be_landed(seed: int) -> bool:
     return descend(seed, reference) < 1.0
 
 
-def frozen_and_adapting(client: Client, seed: int) -> tuple[float, float]:
-    unit = client.unit("lander", f"plant-{seed}")
-    unit.adapt_to_transitions(*transitions(seed))
+def fly_each_way(client: Client, seed: int) -> tuple[float, float, float]:
+    unit, waiting = client.unit("lander", f"plant-{seed}"), client.unit("lander", f"twin-{seed}")
+    for each in (unit, waiting):
+        each.adapt_to_transitions(*transitions(seed))
     with unit.stream() as stream:
-        return descend(seed, stream.predict), descend(seed, stream.predict, stream)
+        frozen, in_flight = descend(seed, stream.predict), descend(seed, stream.predict, stream)
+    return frozen, in_flight, descend(seed, waiting.predict, waiting)
 
 
 @click.command(help=__doc__)
@@ -74,10 +79,10 @@ def main(plants: int, model: Path | None) -> None:
         else:
             evolve.run("lander", out=Path(folder, "lander"))
         with served(Path(folder)) as (_, client), ThreadPoolExecutor(4) as pool:
-            flights = pool.map(lambda seed: frozen_and_adapting(client, seed), seeds)
+            flights = pool.map(lambda seed: fly_each_way(client, seed), seeds)
             speeds = np.array(list(tqdm(flights, total=len(seeds), disable=None)))
     click.echo(f"{len(seeds)} of {plants} descents can still be landed after the fault.")
-    for label, column in zip(("frozen", "adapting in flight"), speeds.T, strict=True):
+    for label, column in zip(WAYS, speeds.T, strict=True):
         soft = binomtest(int((column < 1.0).sum()), len(column))
         low, high = soft.proportion_ci()
         click.echo(
