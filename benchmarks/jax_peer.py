@@ -17,7 +17,7 @@ Tensors = dict[str, Any]
 
 
 def tensors(genome: Genome, values: Array | None = None) -> Tensors:
-    """A layered net's weights and biases as dense tensors; or `values`, one per weight, likewise."""
+    """A layered net's weights, or other `values` with one per weight, as dense tensors."""
     values = genome.weights if values is None else values
     held = slots(genome).items()
     return {k: v.filled(values) for k, v in held if k.endswith((".weights", ".biases"))}

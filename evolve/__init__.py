@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from evolve.adaptation import MAX_STEPS, MAX_WINDOW, WINDOW, Adaptation
+from evolve.adaptation import MAX_STEPS, MAX_WINDOW, WINDOW, Adaptation, check_steps
 from evolve.errors import InputError, ModelError, QuickstudyError, RunError, Stopped
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ __all__ = [
     "RunError",
     "Runtime",
     "Stopped",
+    "check_steps",
     "fly",
     "plot_flights",
     "run",

@@ -1,10 +1,19 @@
 """What an adaptation reports, and its limits."""
 
 from dataclasses import dataclass
+from numbers import Integral
+
+from evolve.errors import InputError
 
 WINDOW = 128
 MAX_WINDOW = 100_000
 MAX_STEPS = 10_000
+
+
+def check_steps(steps: int) -> int:
+    if not isinstance(steps, (int, Integral)) or not 0 <= steps <= MAX_STEPS:
+        raise InputError(f"steps must be a whole number from 0 to {MAX_STEPS}, not {steps!r}")
+    return int(steps)
 
 
 @dataclass(frozen=True)

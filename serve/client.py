@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evolve import Adaptation, InputError
+from evolve import Adaptation, InputError, check_steps
 from evolve.files import write_atomically
 from serve import limits
 from serve.address import DEFAULT
@@ -166,7 +166,7 @@ class Client:
         request = pb.AdaptFleetRequest(
             model=model,
             experience=experience,
-            steps=limits.check_steps(steps),
+            steps=check_steps(steps),
             request_id=_id(request_id),
         )
         _add_units(request, units)
@@ -225,7 +225,7 @@ class RemoteUnit:
 
     def stream(self, steps: int = DEFAULT_STEPS) -> Stream:
         """Open a control stream. `steps` is for the adaptations made on it."""
-        return Stream(self._channel, self._encode, self.name, limits.check_steps(steps))
+        return Stream(self._channel, self._encode, self.name, check_steps(steps))
 
     def info(self) -> UnitInfo:
         return _unit_info(self._fetch("GetUnit"))
@@ -238,7 +238,7 @@ class RemoteUnit:
             model=self.model,
             unit=self.name,
             experience=experience,
-            steps=limits.check_steps(steps),
+            steps=check_steps(steps),
             request_id=_id(request_id),
         )
         return _adaptation(self._channel.call("Adapt", request))

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Integral
 from threading import Condition
 
 from grpc import StatusCode
 
-from evolve import MAX_STEPS, InputError
+from evolve import InputError
 from serve.errors import ServiceError
 
 MESSAGE_BYTES = 64 * 2**20
@@ -40,12 +39,6 @@ def check_name(name: object) -> None:
             f"a unit's name must be 1 to {NAME_LENGTH} printable characters, not {name[:40]!r} "
             f"({len(name)} characters)"
         )
-
-
-def check_steps(steps: object) -> int:
-    if not isinstance(steps, Integral) or not 0 <= int(steps) <= MAX_STEPS:
-        raise InputError(f"steps must be a whole number from 0 to {MAX_STEPS}, not {steps!r}")
-    return int(steps)
 
 
 class Quota:

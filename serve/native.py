@@ -10,7 +10,7 @@ from math import hypot
 import numpy as np
 from grpc import ServicerContext as Context
 
-from evolve import InputError, Model
+from evolve import InputError, Model, check_steps
 from serve import limits
 from serve.cache import Unit
 from serve.errors import status_of
@@ -188,7 +188,7 @@ def _data_type(dtype: np.dtype) -> "pb.DataType.ValueType":
 
 
 def _steps(request: pb.AdaptRequest | pb.AdaptFleetRequest | pb.ControlRequest) -> int:
-    return limits.check_steps(request.steps) if request.HasField("steps") else DEFAULT_STEPS
+    return check_steps(request.steps) if request.HasField("steps") else DEFAULT_STEPS
 
 
 def _rows(model: Model, experience: pb.Experience) -> Array:

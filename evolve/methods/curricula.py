@@ -89,7 +89,9 @@ class SampleSets(Curriculum):
         units, rng = problem.training, Stream.TRAINING.rng(0, 1)
         if isinstance(problem, Sampled):
             wanted = count or PROBLEMS
-            units = problem._draw(2 * wanted + 20, 4 * ROWS, rng)  # a user's may fail now and then
+            units = problem.members(
+                2 * wanted + 20, 4 * ROWS, rng
+            )  # a user's may fail now and then
         if count and count > len(units):
             raise InputError(f"problems = {count}, but there are only {len(units)} training units")
         chosen = [

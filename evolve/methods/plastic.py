@@ -15,14 +15,14 @@ from evolve.errors import InputError
 from evolve.methods import operators
 from evolve.methods.base import Inheritance, Job, Method, Result, State, Verdict, new_seed
 from evolve.methods.operators import Rng, rescaled
-from evolve.net.genome import Genome
+from evolve.net.genome import MAX_NEURONS, MAX_WEIGHTS, Genome
 from evolve.net.lifetime import Rates, live
 from evolve.options import Hidden, Options, Stream
 from evolve.problems.base import Family, Problem
 
 FOUNDERS = 4  # times the population
 LAMARCK = 0.02  # c of equation 2 in Hüsken and Sendhoff, at the start
-SLOPE_RATE, STEP_SIZE_RATE = 0.3, 0.2  # beside 1 for the weights
+SLOPE_RATE = 0.3  # beside 1 for the weights
 PARSIMONY = 0.02  # a net of twice the weights must be 1.4% better
 
 
@@ -30,7 +30,7 @@ class PlasticSettings(Options):
     inheritance: Inheritance = "lamarckian"
     population: int = Field(4, ge=1, le=1_000)
     hidden: Hidden | None = None  # every founder's layers; by default each has its own
-    max_weights: int = Field(5_000, ge=10, le=50_000)  # nets do not grow past this
+    max_weights: int | None = Field(None, ge=10, le=MAX_WEIGHTS)  # nets do not grow past this
     evolve_topology: bool = True
     evolve_slopes: bool = True
     evolve_step_sizes: bool = True
@@ -50,6 +50,8 @@ class Plastic(Method):
             )
         super().__init__(problem, settings)
         self.generations = problem.regimen.generations
+        roomy = min(5_000 + 60 * (len(problem.inputs) + len(problem.outputs)), MAX_WEIGHTS)
+        self._max_weights = settings.max_weights or roomy
 
     def _size(self, generation: int) -> int:
         """The founders thin out by a quarter a generation, in pairs."""
@@ -65,7 +67,7 @@ class Plastic(Method):
             else:
                 founder = self.problem.founder(np.random.default_rng(shape), hidden)
                 founders.append(operators.redraw_weights(founder, rng))
-        small = [net for net in founders if len(net.weights) <= self.settings.max_weights]
+        small = [net for net in founders if len(net.weights) <= self._max_weights]
         if not small:
             raise InputError(
                 f"the first nets have {len(founders[0].weights)} weights or so, which is over "
@@ -91,17 +93,21 @@ class Plastic(Method):
         rates = Rates(
             weights=rate,
             slopes=rate * SLOPE_RATE * settings.evolve_slopes,
-            step_sizes=rate * STEP_SIZE_RATE * settings.evolve_step_sizes,
+            step_sizes=pace * regimen.step_size_rate * settings.evolve_step_sizes,
             lamarck=LAMARCK * pace,
             unadapted=regimen.unadapted,
+            reach=regimen.reach,
         )
         rng = Stream.TRAINING.rng(job.seed)
-        batches = max(1, round(regimen.batches * settings.lifetime))
+        # Founders are many and short-lived, so that every generation costs about the same.
+        share = settings.lifetime * settings.population / self._size(job.generation)
+        batches = max(1, round(regimen.batches * share))
         genes, sizes = live(
             self.problem.episodes(genome, rng),
             genome.net,
             genome.genes,
             genome.plasticity,
+            np.flatnonzero(np.isin(genome.sources, genome.contexts)),
             self.problem.settings.steps,
             batches,
             regimen.episodes,
@@ -135,7 +141,7 @@ class Plastic(Method):
         mutant = mutations[rng.integers(len(mutations))](genome, rng)
         if settings.inheritance == "darwinian":
             mutant = operators.jolt_weights(mutant, rng, rng.lognormal(np.log(0.02), 1.0))
-        fits = len(mutant.weights) <= settings.max_weights and len(mutant.slopes) <= 500
+        fits = len(mutant.weights) <= self._max_weights and len(mutant.slopes) <= MAX_NEURONS
         return mutant if fits and mutant.step_sizes.any() else genome
 
 

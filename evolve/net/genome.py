@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from evolve.errors import InputError
 from evolve.shapes import Array
 
 BIAS = 0  # the node that always holds 1
@@ -140,6 +142,10 @@ class Genome:
         depths[self.first_output :] = 1 + depths[: self.first_output].max()
         return depths
 
+    @property
+    def contexts(self) -> Array:
+        return self.first_neuron + np.flatnonzero(self.depths[self.first_neuron :] == 0)
+
     @cached_property
     def net(self) -> Net:
         by_target, by_source = np.arange(len(self.weights)), np.argsort(self.sources, kind="stable")
@@ -209,10 +215,16 @@ class Frame:
     ) -> Genome:
         """A random fully connected net. Contexts have only a bias, and feed the first layer."""
         edges = np.cumsum([1, len(self.features), contexts, *hidden, len(self.output_scales)])
-        features, context, *layers = map(np.arange, edges[:-1], edges[1:])
+        features, context, *layers = (range(*span) for span in pairwise(edges))
         pairs = [(BIAS, target) for target in context]
         for feeders, layer in zip([[*features, *context], *layers], layers, strict=False):
             pairs += [(source, target) for target in layer for source in [BIAS, *feeders]]
+        if max(len(features), edges[-1] - edges[1]) > MAX_NEURONS or len(pairs) > MAX_WEIGHTS:
+            raise InputError(
+                f"a net of {len(features):,} features, {edges[-1] - edges[1]:,} neurons and "
+                f"{len(pairs):,} weights is over the limits of {MAX_NEURONS:,}, {MAX_NEURONS:,} "
+                f"and {MAX_WEIGHTS:,}; use fewer inputs or outputs, or smaller hidden layers"
+            )
         sources, targets = np.array(pairs, np.int32).T.copy()
         weights = rng.normal(size=len(pairs)) / np.sqrt(np.bincount(targets)[targets])
         weights[:contexts] = 0.0

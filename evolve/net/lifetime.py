@@ -14,6 +14,7 @@ from evolve.shapes import Array
 MOMENTUM, SMOOTHING = 0.9, 0.99  # Adam's β₁ and β₂
 CLIP = 2.0  # an episode's gradient counts for at most this many typical ones
 FORGETTING = 0.01
+RETUNING = 3.0  # of the levers, beside 1 for Adam
 
 
 def draw(family: Any, net: Net, rng: np.random.Generator) -> tuple[Any, Any, Any]:
@@ -33,6 +34,7 @@ class Rates(NamedTuple):
     step_sizes: float
     lamarck: float  # c of the time-averaged Lamarckian inheritance
     unadapted: float  # the weight of the error before adaptation, beside 1 for the error after
+    reach: float  # by how many initial step sizes a lesson should move a weight
 
 
 @kernel
@@ -71,7 +73,8 @@ def _weight(error: float, gradient: Array, typical: Array, share: float) -> floa
     clipped = min(norm, CLIP * typical[1])
     typical[0] += FORGETTING * (error - typical[0])
     typical[1] += FORGETTING * (clipped - typical[1])
-    return share * clipped / (norm * typical[0])
+    weight: float = share * clipped / (norm * typical[0])
+    return weight
 
 
 @inline
@@ -89,6 +92,7 @@ def live(
     net: Net,
     inherited: Array,
     plasticity: Plasticity,
+    levers: Array,
     steps: int,
     batches: int,
     episodes: int,
@@ -102,6 +106,10 @@ def live(
     that was left on the exams. Sign steps do not change with a small change of the weights, so the
     gradient at the learnt weights is the exact one almost everywhere. What is passed on is
     the average over the second half of the life.
+
+    That gradient is blind to the jumps between sequences of signs, and would let the contexts grow
+    so strong that the first step overshoots. So the `levers`, the weights that leave the contexts,
+    are also scaled toward the strength at which a lesson has the intended reach.
     """
     genes, sizes, legacy = inherited.copy(), plasticity.step_sizes.copy(), inherited.copy()
     plasticity = Plasticity(plasticity.links, sizes, plasticity.pull, plasticity.noise)
@@ -112,6 +120,7 @@ def live(
     moments, shift = np.zeros((2, len(gradient)), genes.dtype), np.zeros(len(plastic), genes.dtype)
     typical = np.zeros((2, 2))
     for batch in range(1, batches + 1):
+        reach = 0.0
         for _ in range(episodes):
             entrance, lesson, exam = draw(family, net, rng)
             copy(genes, learnt)
@@ -127,10 +136,10 @@ def live(
                     gradient[k] += weight * work.gradient[k]
                 # A weight's whole move is proportional to its initial step size.
                 for k, gene in enumerate(plastic):
-                    gradient[first_size + k] += (
-                        weight * work.gradient[gene] * (learnt[gene] - genes[gene])
-                    )
-                    shift[k] += learnt[gene] - genes[gene]
+                    moved = learnt[gene] - genes[gene]
+                    gradient[first_size + k] += weight * work.gradient[gene] * moved
+                    shift[k] += moved
+                    reach += abs(moved) / (sizes[k] * len(plastic) * episodes)
         # A slope scales all of its neuron's weights.
         for link in range(weights):
             k, target = net.outgoing.genes[link], net.outgoing.nodes[link]
@@ -145,6 +154,8 @@ def live(
             sizes[k] *= exp(-unbias * rates.step_sizes * gradient[first_size + k])
             genes[gene] += rates.lamarck * shift[k] / episodes
             shift[k] = 0.0
+        for k in levers:
+            genes[k] *= exp(RETUNING * rates.weights * (reach / rates.reach - 1.0))
         for k in range(len(gradient)):
             gradient[k] = 0.0
         recency = np.float32(1.0 / max(1, batch - batches // 2))

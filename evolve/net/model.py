@@ -2,14 +2,13 @@
 
 import hashlib
 import os
-from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evolve.adaptation import MAX_STEPS, Adaptation
+from evolve.adaptation import Adaptation, check_steps
 from evolve.errors import InputError, ModelError
 from evolve.net.genome import Genome
 from evolve.net.jit import entry_point
@@ -155,9 +154,11 @@ class Model:
 
     def learn(self, rows: Array, steps: int) -> tuple[Array, Adaptation]:
         """The plastic weights after `steps` iRprop+ steps on a window, from the inherited ones."""
-        if not isinstance(steps, int | Integral) or not 0 <= steps <= MAX_STEPS:
-            raise InputError(f"steps must be a whole number from 0 to {MAX_STEPS}, not {steps!r}")
-        genome, steps, rows = self.genome, int(steps), np.ascontiguousarray(rows, np.float64)
+        genome, steps, rows = (
+            self.genome,
+            check_steps(steps),
+            np.ascontiguousarray(rows, np.float64),
+        )
         width = len(self.inputs) * (1 + (self.learns_from == "transitions")) + len(self.outputs)
         if self.learns_from is None or rows.shape[1:] != (width,) or not len(rows):
             raise InputError(f"a window of shape {rows.shape} does not fit this model")

@@ -151,12 +151,12 @@ def _header(proto: onnx.ModelProto) -> _Header:
 
 def _genome(header: _Header, graph: onnx.GraphProto) -> Genome:
     tensors = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    dtype = np.float64 if tensors["output.scales"].dtype == np.float64 else np.float32
+    dtype = np.dtype("float64" if tensors["output.scales"].dtype == np.float64 else "float32")
 
     def tensor(name: str, *shape: int) -> Any:
         found = tensors.get(name)
         if found is None or (found.shape, found.dtype) != (shape, dtype):
-            raise ValueError(f"it lacks a {dtype.__name__} tensor {name!r} of shape {shape}")
+            raise ValueError(f"it lacks a {dtype} tensor {name!r} of shape {shape}")
         if not np.isfinite(found).all():
             raise ValueError(f"its tensor {name!r} holds NaN or inf")
         return found.copy()

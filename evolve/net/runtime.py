@@ -1,6 +1,7 @@
 """A model file in ONNX Runtime. No other module imports that library."""
 
 import os
+from math import isfinite
 
 import numpy as np
 import onnx
@@ -54,6 +55,6 @@ class Runtime:
     def predict(self, x: Array, bound: dict[str, Array] | None = None) -> Array:
         """Predict for rows that have passed `Model.check_inputs`."""
         y: Array = self._session.run(["output"], {"input": x, **(bound or {})})[0]
-        if not np.isfinite(y).all():
+        if not (isfinite(y.item()) if y.size == 1 else np.isfinite(y).all()):
             raise InputError(OVERFLOW)
         return y

@@ -68,8 +68,10 @@ class Regimen(NamedTuple):
     generations: int
     batches: int  # in one life
     episodes: int  # in one batch
-    rate: float  # Adam's, at the start
     unadapted: float  # the weight of the error before adaptation, beside 1 for the error after
+    rate: float = 0.01  # Adam's, at the start
+    reach: float = 2.7  # see `evolve.net.lifetime.Rates`
+    step_size_rate: float = 0.0  # at 0, step sizes change by mutation alone
 
 
 class FamilySettings(Options):

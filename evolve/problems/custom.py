@@ -16,7 +16,7 @@ PROTOCOL = ("inputs", "outputs", "sample")
 class Custom(Sampled):
     """Members on which the user's code raises, or gives NaN, are left out and counted."""
 
-    knots = (0, 0, 4, 12)
+    knots, contexts = (0, 0, 4, 12), (8, 16, 32)
 
     def __init__(self, name: str, settings: SampledSettings) -> None:
         try:
@@ -44,7 +44,7 @@ class Custom(Sampled):
         order = rng.permutation(n)  # a simulator may well give them sorted
         return x[order], y[order]
 
-    def _draw(self, members: int, rows: int, rng: np.random.Generator) -> Units:
+    def members(self, members: int, rows: int, rng: np.random.Generator) -> Units:
         units, failed, cause = [], 0, ""
         for _ in range(members):
             try:

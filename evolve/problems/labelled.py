@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -16,12 +16,11 @@ from evolve.net.jit import lane_blocks
 from evolve.net.lanes import LANES
 from evolve.net.model import Model
 from evolve.net.pool import Pool
-from evolve.options import Stream
+from evolve.options import Options, Stream
 from evolve.problems.base import Exam, Family, FamilySettings, Regimen
 from evolve.shapes import Array
 
 TEST_EPISODES, TEST_ROWS = 2_000, 200
-MAX_KNOTS = 64  # steep copies of the inputs, all columns together
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +65,12 @@ class LabelledSettings(FamilySettings):
 class Labelled(Family):
     """Three disjoint sets of units. Scaling comes from the training units alone."""
 
-    Settings = LabelledSettings
+    Settings: ClassVar[type[Options]] = LabelledSettings
     learns_from = "samples"
-    knots: Sequence[int] = (0,)  # the choices of how many steep copies of each input a founder has
+    # A founder takes one of these numbers of contexts, and of steep copies of each input.
+    contexts: Sequence[int] = (24, 32)
+    knots: Sequence[int] = (8, 12)
+    most_knots = 24  # of all inputs together
 
     training: Units
     validation: Units
@@ -91,7 +93,7 @@ class Labelled(Family):
         (mean, spread), inputs = self._moments, len(self.inputs)
         features = [Feature(column, mean[column], 1 / spread[column]) for column in range(inputs)]
         sample = self.training.rows[:: 1 + len(self.training.rows) // 20_000]
-        shares = np.linspace(0, 1, min(knots, MAX_KNOTS // inputs) + 1)
+        shares = np.linspace(0, 1, min(knots, self.most_knots // inputs) + 1)
         for column in range(inputs):
             edges = np.unique(np.quantile(sample[:, column], shares)).astype(float)
             features += [
@@ -121,7 +123,7 @@ class Labelled(Family):
 
     def founder(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
         hidden = rng.choice([16, 20, 24], 2).tolist() if hidden is None else hidden
-        contexts = int(rng.choice([4, 8, 16, 32]))
+        contexts = int(rng.choice(self.contexts))
         return self._with_contexts(self.frame(rng.choice(self.knots)), hidden, contexts, rng)
 
     def _pool(self, units: Units, samples: int, varied: float = 0.0, noise: float = 0.0) -> Pool:
@@ -136,11 +138,11 @@ class Labelled(Family):
     def validate(self, genome: Genome) -> float:
         """Mostly the error from the set number of samples; also from one, and from noisy ones."""
         units, samples = self.validation, self.settings.samples
-        episodes = min(self.regimen.batches * self.regimen.episodes // 4, 100 * len(units))
+        episodes = min(self.regimen.batches * self.regimen.episodes // 3, 100 * len(units))
         exams = [
             Exam(self._pool(units, samples), episodes, 0.05, 1.0),
-            Exam(self._pool(units, 1), episodes // 5, 0.0, 0.15),
-            Exam(self._pool(units, samples, noise=1.5), episodes // 5, 0.0, 0.3),
+            Exam(self._pool(units, 1), episodes // 5, 0.0, 0.1),
+            Exam(self._pool(units, samples, noise=1.5), episodes // 5, 0.0, 0.15),
         ]
         return self._fitness(genome, genome.genes, exams, Stream.VALIDATION.rng(0))
 
@@ -172,15 +174,15 @@ class Sampled(Labelled):
     """A family that can be asked for any number of members. They are drawn once, at the start."""
 
     Settings = SampledSettings
-    regimen = Regimen(generations=40, batches=1_500, episodes=8, rate=0.01, unadapted=0.1)
+    regimen = Regimen(generations=40, batches=1_000, episodes=8, unadapted=0.1)
 
     def __init__(self, name: str, settings: SampledSettings) -> None:
         super().__init__(name, settings)
         rows = 2 * max(settings.samples, LANES)
         if settings.members * rows * (len(self.inputs) + len(self.outputs)) > 500_000_000:
             raise InputError("members × samples × columns is over the limit; lower members")
-        self.training = self._draw(settings.members, rows, Stream.TRAINING.rng(0))
-        self.validation = self._draw(settings.members // 4, rows, Stream.VALIDATION.rng(1))
+        self.training = self.members(settings.members, rows, Stream.TRAINING.rng(0))
+        self.validation = self.members(settings.members // 4, rows, Stream.VALIDATION.rng(1))
 
     @abstractmethod
     def sample(self, rng: np.random.Generator, n: int) -> tuple[Array, Array]:
@@ -188,7 +190,9 @@ class Sampled(Labelled):
 
     def unseen(self, seed: int) -> Units:
         rows = max(self.settings.samples, LANES) + TEST_ROWS
-        return self._draw(min(self.settings.members, TEST_EPISODES), rows, Stream.TEST.rng(seed, 0))
+        return self.members(
+            min(self.settings.members, TEST_EPISODES), rows, Stream.TEST.rng(seed, 0)
+        )
 
-    def _draw(self, members: int, rows: int, rng: np.random.Generator) -> Units:
+    def members(self, members: int, rows: int, rng: np.random.Generator) -> Units:
         return Units.of([np.column_stack(self.sample(rng, rows)) for _ in range(members)])

@@ -110,7 +110,7 @@ class Lander(Family):
     Settings = LanderSettings
     learns_from = "transitions"
     inputs, outputs = ("altitude", "velocity", "fuel"), ("throttle",)
-    regimen = Regimen(generations=40, batches=300, episodes=2, rate=0.01, unadapted=1.0)
+    regimen = Regimen(generations=40, batches=300, episodes=2, unadapted=1.0, step_size_rate=0.002)
 
     def __init__(self, name: str, settings: LanderSettings) -> None:
         super().__init__(name, settings)

@@ -1,13 +1,14 @@
 """A user's table of measurements from many units."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from pandas import DataFrame
 
 from evolve.errors import InputError
-from evolve.net.genome import Frame
+from evolve.net.genome import BIAS, Frame, Genome
 from evolve.problems import DATA_FRAME
 from evolve.problems.base import Regimen
 from evolve.problems.labelled import Labelled, LabelledSettings, Units
@@ -24,8 +25,8 @@ class TableSettings(LabelledSettings, Columns):
 class Table(Labelled):
     """Whole units are held out, by a rule that knows only the order of their names."""
 
-    Settings = TableSettings  # type: ignore[assignment]
-    knots = (0, 4, 8, 16)
+    Settings = TableSettings
+    knots, most_knots, contexts = (0, 4, 8, 16), 64, (4, 8, 16, 32)
 
     def __init__(self, name: str, settings: TableSettings, frame: DataFrame | None = None) -> None:
         super().__init__(name, settings)
@@ -38,8 +39,9 @@ class Table(Labelled):
         self.inputs, self.outputs, self.notes = table.inputs, table.targets, table.notes
         self.training, self.validation, self._test = (_part(table, part) for part in range(3))
         # A long life would learn a small table by heart before validation could say so.
-        batches = int(np.clip(len(self.training.rows) // 15, 20, 800))
-        self.regimen = Regimen(40, batches, episodes=8, rate=0.01, unadapted=0.1)
+        batches = int(np.clip(len(self.training.rows) // 15, 60, 800))
+        # Real units have outliers among them, and a shorter usual reach leaves steps for those.
+        self.regimen = Regimen(40, batches, episodes=8, unadapted=0.1, reach=2.0)
         self._varies = np.ptp(self.training.rows, axis=0) > 0
         digest = hashlib.sha256(table.rows.data)
         digest.update(table.sizes.astype("<i8").data)
@@ -48,6 +50,21 @@ class Table(Labelled):
     @property
     def kind(self) -> str:
         return "table"
+
+    def founder(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
+        """New units often lie outside the known ones, where hidden neurons saturate. So inputs and
+        contexts also reach the outputs directly, and the outputs' biases are plastic."""
+        genome = super().founder(rng, hidden)
+        linear = np.append(1 + np.flatnonzero(~genome.squashed), genome.contexts)
+        sources, targets = np.meshgrid(linear, np.arange(genome.first_output, genome.nodes))
+        last = genome.targets >= genome.first_output
+        new = ~np.isin(sources.ravel(), genome.sources[last])
+        return genome.rewired(
+            np.append(genome.sources, sources.ravel()[new]),
+            np.append(genome.targets, targets.ravel()[new]),
+            np.pad(np.where(last, 0.1, 1.0) * genome.weights, (0, new.sum())),
+            np.pad(genome.step_sizes + 0.03 * (last & (genome.sources == BIAS)), (0, new.sum())),
+        )
 
     def frame(self, knots: int = 0) -> Frame:
         """An input that never varied in training is not read: its weights would be untrained."""

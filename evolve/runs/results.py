@@ -41,7 +41,7 @@ def write_results(
         outputs=problem.outputs,
         learns_from=problem.learns_from,
         data_digest=problem.digest,
-        settings=recorded | {"generations": best.generation},
+        settings=dict(sorted((recorded | {"generations": best.generation}).items())),
     )
     write_atomically(out / folder.HISTORY, _history(searches))
     model, told = Model.from_genome(best.winner, card), len(problem.notes)
