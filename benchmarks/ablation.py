@@ -1,6 +1,6 @@
 """`plastic` without each of its parts in turn, at equal compute: `python -m benchmarks.ablation`.
 
-Every arm lives the same number of episodes, a quarter of the default. Without Lamarckian
+Every arm lives the same number of episodes, an eighth of the default. Without Lamarckian
 inheritance no episodes are lived, so that arm gets the whole method's time instead.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 import evolve
 from benchmarks.quality import spread
 
-LIFETIME = 0.25
+LIFETIME, GENERATIONS = 0.25, 20
 ARMS: dict[str, dict[str, Any]] = {
     "the whole method": {},
     "no topology search": {"evolve_topology": False},
@@ -38,10 +38,10 @@ def main(problems: tuple[str, ...], seeds: int) -> None:
     for problem in problems or ("sinusoid", "lander"):
         seconds = None
         for arm, changes in ARMS.items():
-            settings = {
-                "lifetime": LIFETIME,
-                "seconds": seconds if "inheritance" in changes else None,
-            }
+            budget = (
+                {"seconds": seconds} if "inheritance" in changes else {"generations": GENERATIONS}
+            )
+            settings = {"lifetime": LIFETIME, **budget}
             summaries = []
             for seed in range(100, 100 + seeds):
                 with TemporaryDirectory() as out:

@@ -4,8 +4,9 @@ A Triton request has one set of weights, so there a request stands for one unit.
 best: requests encoded beforehand and pipelined on streams, and the fastest of several settings.
 """
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import repeat
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import grpc
 import numpy as np
 
 from benchmarks import peer_servers as peers
-from benchmarks.harness import Row, compare, seconds_per_call
+from benchmarks.harness import PeerMissing, Row, compare, seconds_per_call, skip
 from benchmarks.service import OBSERVATION, check_agreement, models, served, transitions
 from evolve import Controller, Model
 
@@ -37,24 +38,40 @@ def flood(channel: grpc.Channel, streams: int) -> None:
         list(pool.map(one_stream, [UNITS // streams] * streams))
 
 
-def tune_triton(file: Path) -> tuple[bool, int, int]:
+def tune_triton(file: Path) -> list[tuple[bool, int, int]]:
+    """Its settings, the fastest first."""
     seconds = {}
     for batching, instances in TRITON_SETTINGS:
-        with peers.triton(file, batching, instances) as channel:
+        with dropped_aloud(), peers.triton(file, batching, instances) as channel:
             for streams in STREAMS:
                 tries = [seconds_per_call(lambda n=streams: flood(channel, n)) for _ in range(4)]
                 seconds[batching, instances, streams] = min(tries)
-    return min(seconds, key=seconds.__getitem__)
+    return sorted(seconds, key=seconds.__getitem__)
+
+
+@contextmanager
+def dropped_aloud() -> Iterator[None]:
+    """Triton now and then drops its connection under a flood."""
+    try:
+        yield
+    except grpc.RpcError as error:
+        skip("one try of Triton", error.details())
 
 
 def run() -> list[Row]:
+    with models("lander") as folder:
+        for settings in tune_triton(folder / "lander/model.onnx"):
+            with dropped_aloud():
+                return measure(folder, *settings)
+    raise PeerMissing("Triton failed with every setting")
+
+
+def measure(folder: Path, batching: bool, instances: int, streams: int) -> list[Row]:
     names = [f"lander-{i:04}" for i in range(UNITS)]
     flown = [transitions(seed) for seed in range(UNITS)]
     x = np.random.default_rng(0).uniform((0, -50, 0), (300, 0, 100), (UNITS, 3)).astype(np.float32)
     with ExitStack() as stack:
-        folder = stack.enter_context(models("lander"))
         file = folder / "lander/model.onnx"
-        batching, instances, streams = tune_triton(file)
         triton = stack.enter_context(peers.triton(file, batching, instances))
         _, client = stack.enter_context(served(folder))
         client.adapt_fleet_to_transitions("lander", names, *zip(*flown, strict=True))

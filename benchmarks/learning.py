@@ -5,6 +5,7 @@ import ctypes.util
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import jax.numpy as jnp
@@ -68,13 +69,14 @@ def with_fann(hidden: int, rows: Array, threads: Executor) -> Work | None:
     """FANN's own Rprop variant, on as many nets of the same shape. It must at least learn."""
     path = ctypes.util.find_library("floatfann")
     if not path:
-        skip("FANN", "its library is not installed (libfann2 on Debian)")
+        skip("FANN", "its library is not installed (libfann-dev on Debian)")
         return None
     fann, pointer = ctypes.CDLL(path), ctypes.c_void_p
-    fann.fann_create_standard_array.restype = fann.fann_create_train_array.restype = pointer
+    fann.fann_create_standard_array.restype = fann.fann_read_train_from_file.restype = pointer
     fann.fann_train_epoch.restype = ctypes.c_float
-    x, y = (np.ascontiguousarray(part, np.float32) for part in (rows[:, :8], rows[:, 8:]))
-    data = pointer(fann.fann_create_train_array(len(x), 8, x.ctypes, 1, y.ctypes))
+    with NamedTemporaryFile() as file:
+        np.savetxt(file.name, rows, header=f"{len(rows)} 8 1", comments="")
+        data = pointer(fann.fann_read_train_from_file(file.name.encode()))
 
     def learn(_: int) -> None:
         net = pointer(fann.fann_create_standard_array(3, (ctypes.c_uint * 3)(8, hidden, 1)))

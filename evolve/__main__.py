@@ -1,6 +1,7 @@
 """The command line. Commands import what they need, so that `--help` answers at once."""
 
 import json
+import signal
 import sys
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -29,9 +30,9 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (evolve.QuickstudyError, OSError) as error:
             raise click.ClickException(str(error)) from None
-        except evolve.Stopped as stop:
-            click.echo(stop, err=True)
-            sys.exit(128 + stop.signal)
+        except KeyboardInterrupt as stop:
+            click.echo(str(stop) or "Stopped.", err=True)
+            sys.exit(128 + getattr(stop, "signal", signal.SIGINT))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -43,11 +44,12 @@ def main() -> None:
 def _assignments(context: click.Context, option: click.Parameter, texts: list[str]) -> Any:
     found = {}
     for text in texts:
-        name, equals, found[name] = text.partition("=")
+        name, equals, value = (part.strip() for part in text.partition("="))
+        found[name] = value
         if not equals:
             raise click.BadParameter(f"expected NAME=VALUE, not {text!r}")
         with suppress(tomllib.TOMLDecodeError):  # a bare word is a string
-            found[name] = tomllib.loads(text)[name]
+            found[name] = tomllib.loads(f"value = {value}")["value"]
     return found
 
 

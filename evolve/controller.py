@@ -1,6 +1,7 @@
 """One unit of a family, in process."""
 
 import os
+from numbers import Integral
 from threading import Lock
 from typing import Self
 
@@ -23,7 +24,9 @@ class Controller:
     """
 
     def __init__(self, model: Model, window: int = WINDOW) -> None:
-        if not isinstance(window, int) or not 1 <= window <= MAX_WINDOW:
+        if not isinstance(model, Model):
+            raise InputError("Controller takes a Model; for a file, use Controller.load(path)")
+        if not isinstance(window, Integral) or not 1 <= int(window) <= MAX_WINDOW:
             raise InputError(
                 f"window must be a whole number from 1 to {MAX_WINDOW}, not {window!r}"
             )

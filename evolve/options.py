@@ -4,9 +4,16 @@ from enum import IntEnum
 from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-Hidden = Annotated[tuple[Annotated[int, Field(ge=1, le=200)], ...], Field(max_length=4)]
+
+def _layers(given: object) -> object:
+    """Besides [32, 32], take 32 and "32,32"."""
+    return str(given).split(",") if isinstance(given, int | str) else given
+
+
+Width = Annotated[int, Field(ge=1, le=200)]
+Hidden = Annotated[tuple[Width, ...], Field(max_length=4), BeforeValidator(_layers)]
 
 
 class Options(BaseModel):

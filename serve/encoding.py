@@ -1,9 +1,11 @@
 """Users' arguments as parts of a request. The server checks them, as `Controller` would."""
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evolve.shapes import as_rows
+from evolve.shapes import as_rows, by_name
 from serve.channel import Channel
 from serve.v1 import quickstudy_pb2 as pb
 from serve.wire import pack
@@ -16,14 +18,14 @@ class Encoder:
         self._channel, self.model = channel, model
 
     def tensor(self, name: str, values: ArrayLike) -> pb.Tensor:
-        try:
-            return pack(values)
-        except (TypeError, ValueError):
-            pass
-        # Not plain numbers: the common check converts them, or says what is wrong.
+        if not (hasattr(values, "keys") or hasattr(values, "mask")):
+            with suppress(TypeError, ValueError):
+                return pack(values)
+        # Not plain numbers, or named ones: the common check converts them, or says what is wrong.
         info = self._channel.call("GetModel", pb.GetModelRequest(model=self.model))
-        width = len(info.outputs if name in ("y", "actions") else info.inputs)
-        return pack(as_rows(name, values, width, np.float64).reshape(np.shape(values)))
+        columns = info.outputs if name in ("y", "actions") else info.inputs
+        values = by_name(name, values, columns)
+        return pack(as_rows(name, values, columns, np.float64).reshape(np.shape(values)))
 
     def samples(self, x: ArrayLike, y: ArrayLike) -> pb.Experience:
         return pb.Experience(samples=pb.Samples(x=self.tensor("x", x), y=self.tensor("y", y)))

@@ -25,3 +25,18 @@ class Flaky(Lines):
 class Broken(Lines):
     def sample(self, rng, n):
         return np.zeros(n), np.zeros((n, 3))
+
+
+class Clock(Lines):
+    def sample(self, rng, n):
+        x, y = super().sample(rng, n)
+        return 1.7e9 + x, y
+
+
+class Decaying:
+    def __init__(self):
+        self.inputs, self.outputs = "x", "y"
+
+    def sample(self, rng, n):
+        x = np.exp(-130 * rng.random(n))
+        return x, x + rng.random()

@@ -31,9 +31,9 @@ class Curves:
 def measure(problem: Labelled, model: Model) -> Curves:
     units, inputs, steps = problem.unseen(0), len(problem.inputs), problem.settings.steps
     usual = int(np.median(np.diff(units.starts)))
-    samples = min(problem.settings.samples, usual - 1)
+    samples = units.usual_samples(problem.settings.samples)
     counts = sorted({samples, *(k for k in SAMPLES if k <= max(samples, usual // 2))})
-    trials = units.trials(counts[-1], DRAWS, Stream.TEST.rng(0, 2))
+    trials = list(units.trials(counts[-1], DRAWS, Stream.TEST.rng(0, 2)))
     lessons = [lesson for lesson, _ in trials]
     xs = [np.ascontiguousarray(exam[:EXAM_ROWS, :inputs]) for _, exam in trials]
     y = np.concatenate([exam[:EXAM_ROWS, inputs:] for _, exam in trials], dtype=float)

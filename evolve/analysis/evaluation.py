@@ -1,5 +1,6 @@
 """Testing a model file again, on the problem and with the settings that it records."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from evolve.errors import InputError
 from evolve.net.model import Model
 from evolve.net.onnx_file import FORMAT_VERSION
-from evolve.problems import DATA_FRAME, problem_class
+from evolve.problems import problem_class
 from evolve.runs.settings import pick
 from evolve.shapes import Array
 
@@ -18,8 +19,10 @@ def evaluate(
     """The scores on unseen members. Seed 0, with no `changes`, repeats the run's own test."""
     settings = model.card.settings
     name = table or str(settings.get("problem", model.problem))
-    if name == DATA_FRAME:
-        raise InputError("this model was evolved from a DataFrame; give its file with --table")
+    if table and model.problem != "table":
+        raise InputError(f"--table is for a table's model, and this is a {model.problem} model")
+    if model.problem == "table" and not Path(name).exists():
+        raise InputError(f"cannot find this model's table, {name}; give its file with --table")
     kind = problem_class(name)
     for setting in changes.keys() - kind.Settings.model_fields.keys():
         raise InputError(f"{setting} is not a setting of the problem {model.problem}")

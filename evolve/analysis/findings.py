@@ -50,8 +50,9 @@ def _labelled(problem: Labelled, page: Page, model: Model) -> None:
     page.table(
         ["Target", "Unadapted MSE", "Adapted MSE", "Unadapted RMSE", "Adapted RMSE"],
         [[n, before[n], after[n], before[n] ** 0.5, after[n] ** 0.5] for n in model.outputs],
-        f"The exported file in ONNX Runtime, adapted in {scores['steps']} steps, on other rows of "
-        f"units that the search never saw (units: {scores['units']:,}).{few}",
+        f"The exported file in ONNX Runtime, adapted in {scores['steps']} steps on random rows and "
+        "judged on other rows, of units that the search never saw "
+        f"(units: {scores['units']:,}).{few}",
     )
     for target, name in enumerate(model.outputs[:DRAWN_TARGETS]):
         page.figure(

@@ -48,6 +48,10 @@ class Plastic(Method):
                 f"plastic needs gradients and a family of members, which {problem.name} "
                 "does not have; use cma or genetic"
             )
+        if settings.population == 1 and settings.inheritance == "darwinian":
+            raise InputError(
+                "population = 1 contradicts inheritance = darwinian: nothing would evolve"
+            )
         super().__init__(problem, settings)
         self.generations = problem.regimen.generations
         roomy = min(5_000 + 60 * (len(problem.inputs) + len(problem.outputs)), MAX_WEIGHTS)

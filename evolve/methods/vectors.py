@@ -95,9 +95,10 @@ class VectorMethod(Method):
         **extras: float,
     ) -> Verdict:
         """Validation costs more than an evaluation, so a `candidate` does not always get it: where
-        losses are exact, only if it `is_new`, and elsewhere every so often."""
+        losses are exact, only if it `is_new`, and elsewhere at first and then every so often."""
         every, state = self.effort.validate_every, State([], following)
-        if not (is_new if every is None else generation == 0 or (generation + 1) % every == 0):
+        count = generation + 1
+        if not (is_new if every is None else count < every or count % every == 0):
             return Verdict(state, self.template, np.inf, extras)
         champion = self.template.with_genes(self.genes(candidate[None])[0])
         return Verdict(state, champion, self.problem.validate(champion), extras)

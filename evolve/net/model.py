@@ -91,7 +91,7 @@ class Model:
         return genes
 
     def check_inputs(self, x: ArrayLike) -> Array:
-        return as_rows("x", x, len(self.inputs), self.dtype)
+        return as_rows("x", x, self.inputs, self.dtype)
 
     def predict(self, x: Any, genes: Array) -> Array:
         """The kernel's predictions with a unit's `genes`: a row for a row, and rows for rows."""
@@ -141,7 +141,7 @@ class Model:
             refused = "labelled samples" if kind == "samples" else kind
             raise InputError(f"this {self.problem} model takes no {refused}; {instead}")
         columns = {
-            name: as_rows(name, values, len(names), self.dtype)
+            name: as_rows(name, values, names, self.dtype)
             for name, (values, names) in parts.items()
         }
         lengths = set(map(len, columns.values()))

@@ -21,13 +21,14 @@ PROBLEMS = {
 def problem_class(name: str) -> "type[Problem]":
     """The class behind a built-in name, `gym:ENV_ID`, `package.module:Name` or a table's path."""
     module, colon, attribute = name.partition(":")
+    path = Path(name)
     if name in PROBLEMS:
         home = PROBLEMS[name]
     elif module == "gym" and colon:
         home = "gym:GymProblem"
     elif all(map(str.isidentifier, [*module.split("."), attribute])):
         home = "custom:Custom"
-    elif name == DATA_FRAME or Path(name).suffix or Path(name).is_file():
+    elif name == DATA_FRAME or (path.suffix != ".py" and (path.suffix or path.is_file())):
         home = "table:Table"
     else:
         raise InputError(

@@ -8,9 +8,7 @@ import numpy as np
 
 from evolve.errors import InputError, RunError, describe
 from evolve.problems.labelled import Sampled, SampledSettings, Units
-from evolve.shapes import Array, as_rows
-
-PROTOCOL = ("inputs", "outputs", "sample")
+from evolve.shapes import Array, as_rows, check_resolution
 
 
 class Custom(Sampled):
@@ -21,9 +19,8 @@ class Custom(Sampled):
     def __init__(self, name: str, settings: SampledSettings) -> None:
         try:
             kind = resolve_name(name)
-            missing = [part for part in PROTOCOL if not hasattr(kind, part)]
-            if missing:
-                raise InputError(f"it lacks {', '.join(missing)}")
+            if not hasattr(kind, "sample"):
+                raise InputError("it lacks the method sample(rng, n)")
             self._family = kind() if isinstance(kind, type) else kind
             self.inputs, self.outputs = _names(self._family.inputs), _names(self._family.outputs)
         except Exception as error:
@@ -37,10 +34,12 @@ class Custom(Sampled):
 
     def sample(self, rng: np.random.Generator, n: int) -> tuple[Array, Array]:
         x, y = self._family.sample(rng, n)
-        x = as_rows("the x from sample()", x, len(self.inputs), np.float32)
-        y = as_rows("the y from sample()", y, len(self.outputs), np.float32)
+        x = as_rows("the x from sample()", x, self.inputs, np.float64)
+        y = as_rows("the y from sample()", y, self.outputs, np.float64)
         if not len(x) == len(y) == n:
             raise InputError(f"sample() was asked for {n} rows and gave {len(x)} x, {len(y)} y")
+        if max(np.abs(x).max(), np.abs(y).max()) > 1e30:
+            raise InputError("sample() gave a value too large for float32")
         order = rng.permutation(n)  # a simulator may well give them sorted
         return x[order], y[order]
 
@@ -55,6 +54,9 @@ class Custom(Sampled):
                 raise RunError(f"{self.name} fails on most members: {cause}")
         if failed:
             self.notes.append(f"Left out {failed} of {members} members that failed: {cause}")
+        columns = np.concatenate(units[:1_000]).T
+        for name, values in zip(self.inputs + self.outputs, columns, strict=True):
+            check_resolution(name, values)
         return Units.of(units)
 
 

@@ -1,7 +1,7 @@
 """Families whose members give labelled samples: tables, formulas and users' simulators."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import Field
 
+from evolve.adaptation import WINDOW
 from evolve.errors import InputError
 from evolve.net.genome import Feature, Frame, Genome
 from evolve.net.jit import lane_blocks
@@ -43,23 +44,25 @@ class Units:
 
     def trials(
         self, samples: int, count: int, rng: np.random.Generator
-    ) -> list[tuple[Array, Array]]:
+    ) -> Iterator[tuple[Array, Array]]:
         """Rows to adapt on and other rows to be judged on, for about `count` draws of a unit.
 
         Units are drawn equally often. A unit too small for `samples` keeps one row back.
         """
         chosen = rng.permutation(len(self))[:count]
-        found = []
         for unit in np.tile(chosen, count // len(chosen)):
             rows = self[unit]
             order = rng.choice(len(rows), min(len(rows), samples + TEST_ROWS), replace=False)
             cut = min(samples, len(rows) - 1)
-            found.append((rows[order[:cut]], rows[order[cut:]]))
-        return found
+            yield rows[order[:cut]], rows[order[cut:]]
+
+    def usual_samples(self, wanted: int) -> int:
+        """How many samples the median unit can really give."""
+        return min(wanted, int(np.median(np.diff(self.starts))) - 1)
 
 
 class LabelledSettings(FamilySettings):
-    samples: int = Field(10, ge=1, le=1_000)
+    samples: int = Field(10, ge=1, le=WINDOW)
 
 
 class Labelled(Family):
@@ -97,7 +100,9 @@ class Labelled(Family):
         for column in range(inputs):
             edges = np.unique(np.quantile(sample[:, column], shares)).astype(float)
             features += [
-                Feature(column, (a + b) / 2, 2 / (b - a), True) for a, b in pairwise(edges)
+                Feature(column, (a + b) / 2, 2 / (b - a), True)
+                for a, b in pairwise(edges)
+                if b - a > 1e-5 * spread[column]
             ]
         return Frame(features, mean[inputs:].tolist(), spread[inputs:].tolist())
 
@@ -149,21 +154,21 @@ class Labelled(Family):
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
         units, samples, steps = self.unseen(seed), self.settings.samples, self.settings.steps
         trials = units.trials(samples, TEST_EPISODES, Stream.TEST.rng(seed, 1))
-        before, after = (self.errors(model, trials, taken).mean(axis=0) for taken in (0, steps))
+        before, after = np.mean([_errors(model, *trial, steps) for trial in trials], axis=0)
         scores = {"mse": after.mean(), "mse_unadapted": before.mean()}
         if len(self.outputs) > 1:
             for name, errors in {"mse_by_target": after, "mse_unadapted_by_target": before}.items():
                 scores[name] = dict(zip(self.outputs, errors.tolist(), strict=True))
-        return {**scores, "samples": samples, "steps": steps, "units": min(len(units), len(trials))}
+        samples, count = units.usual_samples(samples), min(len(units), TEST_EPISODES)
+        return {**scores, "samples": samples, "steps": steps, "units": count}
 
-    def errors(self, model: Model, trials: list[tuple[Array, Array]], steps: int) -> Array:
-        """The mean squared error of ONNX Runtime's predictions, per trial and target."""
-        inputs, found = len(self.inputs), []
-        for lesson, exam in trials:
-            bound = model.runtime.bind(model.learn(lesson, steps)[0]) if steps else None
-            y = model.runtime.predict(np.ascontiguousarray(exam[:, :inputs]), bound)
-            found.append(np.square(y - exam[:, inputs:], dtype=float).mean(axis=0))
-        return np.array(found)
+
+def _errors(model: Model, lesson: Array, exam: Array, steps: int) -> list[Array]:
+    """ONNX Runtime's mean squared error in each target, before and after the lesson."""
+    x, y = np.split(exam, [len(model.inputs)], axis=1)
+    units = None, model.runtime.bind(model.learn(lesson, steps)[0])
+    predictions = (model.runtime.predict(np.ascontiguousarray(x), unit) for unit in units)
+    return [np.square(predicted - y, dtype=float).mean(axis=0) for predicted in predictions]
 
 
 class SampledSettings(LabelledSettings):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from evolve.adaptation import WINDOW
 from evolve.analysis.flights import Flight, family_env, fly, probe, summarise
 from evolve.net.descents import (
     ALTITUDE,
@@ -48,7 +49,7 @@ FRAME = Frame(
 
 
 class LanderSettings(FamilySettings):
-    samples: int = Field(8, ge=1, le=1_000)  # transitions, in the test
+    samples: int = Field(8, ge=1, le=WINDOW)  # transitions, in the test
     plants: int = Field(500, ge=1, le=100_000)  # in the test
 
 

@@ -3,12 +3,13 @@
 import numpy as np
 from pydantic import Field
 
+from evolve.adaptation import WINDOW
 from evolve.problems.labelled import Sampled, SampledSettings
 from evolve.shapes import Array
 
 
 class SinusoidSettings(SampledSettings):
-    samples: int = Field(5, ge=1, le=1_000)
+    samples: int = Field(5, ge=1, le=WINDOW)
 
 
 class Sinusoid(Sampled):

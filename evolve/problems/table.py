@@ -30,16 +30,13 @@ class Table(Labelled):
 
     def __init__(self, name: str, settings: TableSettings, frame: DataFrame | None = None) -> None:
         super().__init__(name, settings)
-        if name == DATA_FRAME and not isinstance(frame, DataFrame):
-            given = "nothing" if frame is None else f"a {type(frame).__name__}"
-            raise InputError(
-                f"the problem must be a name, a path or a pandas DataFrame: got {given}"
-            )
+        if name == DATA_FRAME and frame is None:
+            raise InputError("this run's table was a DataFrame; pass it to evolve.run again")
         table = read_table(name if frame is None else frame, settings, SHARES)
         self.inputs, self.outputs, self.notes = table.inputs, table.targets, table.notes
         self.training, self.validation, self._test = (_part(table, part) for part in range(3))
         # A long life would learn a small table by heart before validation could say so.
-        batches = int(np.clip(len(self.training.rows) // 15, 60, 800))
+        batches = int(np.clip(len(self.training.rows) // 5, 100, 1_200))
         # Real units have outliers among them, and a shorter usual reach leaves steps for those.
         self.regimen = Regimen(40, batches, episodes=8, unadapted=0.1, reach=2.0)
         self._varies = np.ptp(self.training.rows, axis=0) > 0

@@ -40,7 +40,8 @@ class Plan:
         return Search.start(self.method, self.seed)
 
     def save(self, search: Search) -> None:
-        checkpoint.save(self.path, search, self.identity)
+        if search.generation:
+            checkpoint.save(self.path, search, self.identity)
 
 
 @dataclass

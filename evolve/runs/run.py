@@ -57,6 +57,11 @@ def run(
     if isinstance(problem, str | os.PathLike):
         settings["problem"] = os.fspath(problem)
     elif problem is not None:
+        if not hasattr(problem, "columns"):
+            raise InputError(
+                "the problem must be a name, a path or a pandas DataFrame, not a "
+                f"{type(problem).__name__}; give your own family as 'package.module:Name'"
+            )
         settings["problem"], table = DATA_FRAME, problem
     folder.check_free(out, resume)
     layers = [read_config(out / folder.SETTINGS) if resume and _recorded(out) else {}]
@@ -119,6 +124,8 @@ def _run(
         write_atomically(out / folder.SETTINGS, as_toml(flat, versions))
         outcome = drive(plans, workers, progress, f"{own.method} on {problem.kind}")
         summary = None
+        if not (resume or any(plan.path.exists() for plan in plans)):
+            (out / folder.SETTINGS).unlink()  # nothing was done, so the folder is still free
         if any(search.winner for search in outcome.searches):
             tell("Testing the winner in ONNX Runtime, on members that the search never saw.")
             try:
@@ -130,11 +137,11 @@ def _run(
 
 def _conclude(outcome: Outcome, summary: dict[str, Any] | None, out: Path) -> dict[str, Any]:
     kept = f"The best net so far is {out / folder.MODEL}. " if (out / folder.MODEL).exists() else ""
-    kept += "Use --resume to go on."
+    kept += "Use --resume to go on." if _recorded(out) else ""
     if outcome.signal:
         raise Stopped(outcome.signal, kept)
     if outcome.error:
-        raise RunError(f"{outcome.error}\n{kept}") from outcome.error.__cause__
+        raise RunError(f"{outcome.error}\n{kept}".strip()) from outcome.error.__cause__
     if summary is None:
         raise RunError("no net had a finite score on the validation members")
     return summary

@@ -34,8 +34,11 @@ def open_workers(threads: int | None = None, scheduler: str | None = None) -> It
         return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     count = threads or cores or 1
-    with ThreadPoolExecutor(count) as executor:
+    executor = ThreadPoolExecutor(count)
+    try:
         yield Workers(executor, count, lambda value: value, remote=False)
+    finally:
+        executor.shutdown(cancel_futures=True)
 
 
 @contextmanager

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
+from pydantic import Field
+
 from evolve.errors import InputError
 from evolve.options import Options
 from evolve.tables.numbers import MISSING, looks_numeric
@@ -22,7 +24,7 @@ class Columns(Options):
     target: Names
     inputs: Names | None = None
     decimal: Literal[".", ","] | None = None
-    sheet: str | None = None
+    sheet: str | None = Field(None, coerce_numbers_to_str=True)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evolve.errors import InputError
-from evolve.shapes import Array
+from evolve.shapes import Array, check_resolution
 from evolve.tables import screening
 from evolve.tables.header import Columns, counted, listed, same_name
 from evolve.tables.numbers import as_numbers, holds_numbers
@@ -182,7 +182,7 @@ class _Cleaning:
                 self.notes.append(
                     f"{name!r} is constant in the training units: the net ignores it."
                 )
-            screening.check_resolution(name, values)
+            check_resolution(name, values)
             self.notes += screening.glitch_notes(name, self.values[column][self.kept], numbers)
             for target in targets * (column in inputs and len(inputs) > 1):
                 if screening.unexplained(values, self.values[target][rows]) < 1e-4:

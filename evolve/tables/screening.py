@@ -5,13 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from evolve.errors import InputError
 from evolve.shapes import Array
 from evolve.tables.header import counted, listed
 from evolve.tables.numbers import cell_error
 
-LARGEST, SMALLEST_SPREAD = 1e30, 1e-30  # float32 must also hold differences and reciprocals
-LEVELS = 100  # of float32, within one standard deviation
+LARGEST = 1e30  # float32 must also hold differences
 UNNAMED = re.compile(r"(?:Unnamed: \d+)?")
 ID_WORDS = {"id", "serial", "sn", "record", "#"}
 ID_NAMES = ({"index"}, {"idx"}, {"row"}, {"no"})  # but cycle_index is a measurement
@@ -81,17 +79,3 @@ def check_range(name: str, values: Array, rows: pd.Index) -> None:
     if (huge := np.abs(values) > LARGEST).any():
         reason = f"is past the limit of {LARGEST:g}; correct or empty the cell"
         raise cell_error(pd.Series(values, rows), huge, name, reason)
-
-
-def check_resolution(name: str, values: Array) -> None:
-    """Refuse a column whose variation would be lost in a model's float32 inputs and outputs."""
-    centre, spread = values.mean(), values.std()
-    if values.min() == values.max():
-        return
-    if spread < SMALLEST_SPREAD:
-        raise InputError(f"column {name!r} is too small for float32; give it in a smaller unit")
-    if spread < LEVELS * np.spacing(np.float32(abs(centre))):
-        raise InputError(
-            f"column {name!r} varies by {spread:.2g} around {centre:.10g}, which a model's float32 "
-            "cannot resolve; subtract a constant from it, or leave it out with --inputs"
-        )

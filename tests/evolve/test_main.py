@@ -23,7 +23,7 @@ def test_help_imports_nothing_heavy():
 def test_run_writes_its_files_and_options_override_the_config(tmp_path):
     config, out = tmp_path / "mine.toml", tmp_path / "run"
     config.write_text('problem = "sinusoid"\ngenerations = 50\nmembers = 50\nlifetime = 0.01')
-    result = evolve("run", "--config", config, "--out", out, "--generations=2", "--set=hidden=[5]")
+    result = evolve("run", "--config", config, "--out", out, "--generations=2", "--set=hidden = 5")
     assert result.exit_code == 0
     assert "100%" in result.stderr
     assert {"model.onnx", "summary.json", "history.csv", "report.html", "checkpoints"} < {
@@ -51,6 +51,7 @@ def test_evaluate_repeats_the_runs_scores_and_inspect_shows_them(fixture, reques
         (["run", "lander", "--out", "junk"], "junk is a file"),
         (["run", "sinusoid", "--out", "junk/run"], "Not a directory"),
         (["run", "lander", "--out", "run", "--config", "junk"], "junk is not valid TOML"),
+        (["run", "lander", "--out", "run", "--set", "a.b=1"], "a.b is not a setting"),
         (["run", "--out", "run"], "problem is missing"),
         (["run", "lander", "--out", "run", "--set", "hidden"], "NAME=VALUE"),
     ],

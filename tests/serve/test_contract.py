@@ -46,6 +46,19 @@ def test_prediction_shapes(make, regression_model, x, shape):
     assert_close(y, Controller.load(regression_model).predict(np.array(x, np.float32)))
 
 
+def test_named_columns_are_read_by_name(make):
+    (x, y), plain, named = samples(0), make(), make()
+    frame = pd.DataFrame(x, columns=[f"x{k}" for k in range(1, 9)]).assign(y=y.ravel(), note="a")
+    frame = frame[frame.columns[::-1]]
+    assert named.adapt(frame, frame["y"]) == plain.adapt(x, y)
+    assert_close(named.predict(frame), plain.predict(x))
+    assert_close(named.predict(frame.iloc[3]), plain.predict(x[3]))
+    with pytest.raises(InputError, match="lacks the column 'x2'"):
+        named.predict(frame.rename(columns={"x2": "X2"}))
+    with pytest.raises(InputError, match="masked"):
+        named.adapt(x, np.ma.masked_greater(y, y.mean()))
+
+
 def test_adapting_reports_the_loss_that_predictions_show(make):
     unit, (x, y) = make(), samples(0)
     before = np.mean((unit.predict(x) - y) ** 2)

@@ -38,8 +38,10 @@ def test_each_can_be_held_fixed():
 
 
 def test_nets_do_not_outgrow_the_limit():
-    _, seen = evolved(40, max_weights=75)
-    assert 65 < max(len(genome.weights) for genome in seen) <= 75
+    def largest(**settings):
+        return max(len(genome.weights) for genome in evolved(15, **settings)[1])
+
+    assert largest(max_weights=310) <= 310 < largest()
 
 
 @pytest.mark.parametrize("inheritance", ["none", "darwinian"])

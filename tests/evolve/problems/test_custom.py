@@ -26,7 +26,8 @@ def test_members_that_fail_are_left_out_with_their_cause(tmp_path):
         ("tests.families:Broken", r"y from sample\(\) has shape \(64, 3\); expected"),
         ("tests.families:Absent", "has no attribute 'Absent'"),
         ("no_such_module:Lines", "No module named 'no_such_module'"),
-        ("collections:Counter", "lacks inputs, outputs, sample"),
+        ("collections:Counter", "lacks the method sample"),
+        ("tests.families:Clock", "column 'x' varies by 0.29 around 1700000000"),
     ],
 )
 def test_a_family_that_cannot_work_is_refused_before_anything_is_written(tmp_path, name, message):
@@ -40,3 +41,8 @@ def test_resuming_refuses_a_family_that_has_changed(tmp_path, monkeypatch):
     monkeypatch.setenv("LINES_OFFSET", "1")
     with pytest.raises(evolve.RunError, match="the data have changed"):
         evolve.run(out=tmp_path, resume=True, generations=4)
+
+
+def test_an_input_that_is_mostly_next_to_zero_does_no_harm(tmp_path):
+    summary = evolve.run("tests.families:Decaying", out=tmp_path, **QUICK)
+    assert summary["mse"] < summary["mse_unadapted"] / 30

@@ -101,5 +101,5 @@ def test_the_command_line_says_what_it_left_out_and_evaluate_agrees(tmp_path):
 
 
 def test_only_a_data_frame_will_do(tmp_path):
-    with pytest.raises(evolve.InputError, match="got a dict"):
+    with pytest.raises(evolve.InputError, match="not a dict"):
         evolve.run({"cell": []}, out=tmp_path, **COLUMNS)

@@ -9,11 +9,11 @@ import pytest
 import evolve
 from evolve.methods import METHODS
 
-SMALL = {"problem": "sinusoid", "members": 100, "hidden": [4]}
+SMALL = {"problem": "sinusoid", "members": 20, "hidden": [4]}
 SMALLER = {
     "plastic": {"lifetime": 0.05, "generations": 40},
     "cma": {"generations": 120},
-    "genetic": {"generations": 60},
+    "genetic": {"generations": 80, "weight_limit": 0.5},
     "ensemble": {"generations": 60},
     "generation": {"generations": 100},
 }

@@ -143,3 +143,11 @@ def test_a_corrupt_or_newer_checkpoint_is_refused(small, tmp_path, monkeypatch):
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(evolve.RunError, match=r"seed-0\.npz is corrupt"):
         small.run(tmp_path, resume=True)
+
+
+def test_a_run_that_fails_at_once_leaves_its_folder_free(small, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Plastic, "evaluate", lambda *_: 1 / 0)
+        with pytest.raises(evolve.RunError, match="generation 1 failed"):
+            small.run(tmp_path)
+    assert small.run(tmp_path, generations=1, steps=5)
