@@ -28,7 +28,7 @@ def main() -> None:
         pairs = {
             "rows: 100,000 and 1,000,000": (usual, table(folder, 200, 5_000)),
             "units: 200 and 2,000, of 500 rows": (usual, table(folder, 2_000, 500)),
-            "weights: about 1,400 and 14,000": (
+            "weights, roughly: layers of about 20 and of 100": (
                 short,
                 [*short, "--set=hidden=[100,100]", "--set=max_weights=20000"],
             ),

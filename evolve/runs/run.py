@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from tqdm import tqdm
 
 from evolve.errors import InputError, RunError, Stopped
 from evolve.files import write_atomically
@@ -70,7 +71,7 @@ def run(
 
     def tell(text: str) -> None:
         if progress:
-            print(text, file=sys.stderr)
+            tqdm.write(text, file=sys.stderr)
 
     with announce_compiling(tell):
         return _run(parsed, _build(parsed, table), out, resume, progress, tell)
