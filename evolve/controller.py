@@ -26,7 +26,7 @@ class Controller:
     def __init__(self, model: Model, window: int = WINDOW) -> None:
         if not isinstance(model, Model):
             raise InputError("Controller takes a Model; for a file, use Controller.load(path)")
-        if not isinstance(window, Integral) or not 1 <= int(window) <= MAX_WINDOW:
+        if not isinstance(window, (int, Integral)) or not 1 <= int(window) <= MAX_WINDOW:
             raise InputError(
                 f"window must be a whole number from 1 to {MAX_WINDOW}, not {window!r}"
             )
