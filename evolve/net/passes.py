@@ -4,6 +4,7 @@
 one row per gene when each lane runs its own.
 """
 
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from evolve.net.jit import allocating, inline, lane_rows
 from evolve.net.lanes import LANES, Lanes, add_product, drain, exp2, put, row, zero
 from evolve.shapes import Array
 
-LOG2_E = float(np.log2(np.e))
+LOG2_E = 1 / log(2)
 
 
 class Work(NamedTuple):
