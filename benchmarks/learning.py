@@ -121,8 +121,8 @@ def operations(net: Genome) -> int:
 def run() -> list[Row]:
     rng, found = np.random.default_rng(0), []
     with open_workers() as workers:
-        threads = workers.executor
-        most = peak(threads, workers.count)
+        threads = workers
+        most = peak(threads, workers.count())
         for hidden, sparse in [(10, False), (20, False), (20, True)]:
             nets = population(hidden, sparse, rng)
             for samples in (200, 1_000):

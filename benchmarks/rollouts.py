@@ -83,7 +83,7 @@ def run() -> list[Row]:
     with open_workers() as workers:
         for count in (64, 256):
             rows = plants(count, rng)
-            variant = partial(with_jax, nets, rows, workers.executor)
+            variant = partial(with_jax, nets, rows, workers)
             name, theirs, first = jax_peer.fastest(
                 {
                     f"{'fused' if fused else 'matmul'}, {size} to a vmap": variant(fused, size)
@@ -91,7 +91,7 @@ def run() -> list[Row]:
                     for size in (1, 10, 50, 100)
                 }
             )
-            mine, work = ours(nets, rows, workers.executor), (POPULATION * count, "descents")
+            mine, work = ours(nets, rows, workers), (POPULATION * count, "descents")
             case = f"5-9-1, {count} descents each"
             (row,) = compare("rollouts", case, mine, {"JAX": theirs}, per_call=work)
             assert np.quantile(np.abs(np.subtract(mine(), theirs())), 0.99) < 0.01

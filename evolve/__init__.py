@@ -7,6 +7,7 @@ from evolve.adaptation import MAX_STEPS, MAX_WINDOW, WINDOW, Adaptation, check_s
 from evolve.errors import InputError, ModelError, QuickstudyError, RunError, Stopped
 
 if TYPE_CHECKING:
+    from evolve.adapt.state import UnitState, advance
     from evolve.analysis.flights import fly
     from evolve.analysis.plots import plot_flights
     from evolve.controller import Controller
@@ -19,6 +20,8 @@ _HOMES = {
     "Controller": "controller",
     "Model": "net.model",
     "Runtime": "net.runtime",
+    "UnitState": "adapt.state",
+    "advance": "adapt.state",
     "fly": "analysis.flights",
     "plot_flights": "analysis.plots",
     "run": "runs.run",
@@ -37,6 +40,8 @@ __all__ = [
     "RunError",
     "Runtime",
     "Stopped",
+    "UnitState",
+    "advance",
     "check_steps",
     "fly",
     "plot_flights",

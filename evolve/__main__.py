@@ -1,6 +1,7 @@
 """The command line. Commands import what they need, so that `--help` answers at once."""
 
 import json
+import os
 import signal
 import sys
 import tomllib
@@ -31,8 +32,20 @@ class _Commands(click.Group):
         except (evolve.QuickstudyError, OSError) as error:
             raise click.ClickException(str(error)) from None
         except KeyboardInterrupt as stop:
-            click.echo(str(stop) or "Stopped.", err=True)
+            with suppress(OSError):
+                click.echo(str(stop) or "Stopped.", err=True)
             sys.exit(128 + getattr(stop, "signal", signal.SIGINT))
+        finally:
+            _drop_unread_output()
+
+
+def _drop_unread_output() -> None:
+    """Ctrl-C also ends `| tee`, and Python's last flush would then change the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

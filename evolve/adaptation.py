@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Literal
 
 from evolve.errors import InputError
 
 WINDOW = 128
 MAX_WINDOW = 100_000
 MAX_STEPS = 10_000
+
+Health = Literal["ok", "changed", "unexplained"]
 
 
 def check_steps(steps: int) -> int:
@@ -22,9 +25,16 @@ class Adaptation:
 
     For samples it is the mean squared error in the target's own units; several targets are first
     brought to a common scale. For transitions it is the landing loss of simulated descents.
+
+    `health` is "changed" where older rows no longer apply, and "unexplained" where the model cannot
+    account for the window, so that the unit keeps the inherited weights. `reason` then says what
+    disagrees. `ignored` counts the rows of the window that were not learnt from.
     """
 
     loss_before: float
     loss_after: float
     samples: int
     steps: int
+    health: Health = "ok"
+    reason: str = ""
+    ignored: int = 0

@@ -3,11 +3,11 @@
 import os
 from numbers import Integral
 from threading import Lock
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from evolve.adapt.state import UnitState, advance
 from evolve.adaptation import MAX_WINDOW, WINDOW, Adaptation
 from evolve.errors import InputError
 from evolve.files import write_atomically
@@ -33,6 +33,13 @@ class Controller:
         self.model, self.window = model, window
         self._lock = Lock()
         self.reset()
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=Lock())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], window: int = WINDOW) -> Self:
@@ -60,19 +67,14 @@ class Controller:
     def reset(self) -> None:
         """Forget the window and go back to the inherited weights."""
         with self._lock:
-            self._rows: Array | None = None
-            self._plastic, self._genes = self.model.plastic, self.model.genome.genes
+            self._state, self._genes = UnitState.inherited(self.model), self.model.genome.genes
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the adapted net as a model file of its own."""
-        write_atomically(path, self.model.to_bytes(self._plastic))
+        write_atomically(path, self.model.to_bytes(self._state.plastic))
 
     def _learn(self, rows: Array, steps: int) -> Adaptation:
         with self._lock:
-            if self._rows is not None:
-                rows = np.concatenate([self._rows, rows])
-            if len(rows) > self.window:
-                rows = rows[-self.window :].copy()
-            self._plastic, adaptation = self.model.learn(rows, steps)
-            self._rows, self._genes = rows, self.model.genes(self._plastic)
-        return adaptation
+            state = self._state = advance(self.model, self._state, rows, steps, self.window)
+            self._genes = self.model.genes(state.plastic)
+        return state.adaptation

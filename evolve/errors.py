@@ -26,7 +26,10 @@ class Stopped(KeyboardInterrupt):
 
     def __init__(self, signal: int, advice: str) -> None:
         super().__init__(f"Stopped by {Signals(signal).name}. {advice}")
-        self.signal = signal
+        self.signal, self._advice = signal, advice
+
+    def __reduce__(self) -> tuple[type, tuple[int, str]]:
+        return type(self), (self.signal, self._advice)
 
 
 def describe(error: BaseException) -> str:

@@ -1,28 +1,99 @@
 """The checks that users' arrays pass on their way in."""
 
 from collections.abc import Sequence
+from datetime import date, time, timedelta
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from evolve.errors import InputError
+from evolve.names import folded
 
 Array = NDArray[Any]
 
-LEVELS, SMALLEST_SPREAD = 100, 1e-30  # of float32 within one σ; it must also hold reciprocals
+LEVELS = 2**13  # that float32 must have within one σ, to be finer than any net's error
+SMALLEST_SPREAD = 1e-30  # float32 must also hold its reciprocal
+ROUNDING = 16  # last bits of float64, within which a computed column is constant
+SAMPLED_UNITS, SAMPLED_ROWS = 200, 1_000  # enough to tell a spread
 
 
 def by_name(name: str, values: Any, columns: Sequence[str]) -> Any:
-    """Put a DataFrame, Series or dict that uses the names of `columns` into their order."""
-    if not (hasattr(values, "keys") and any(column in values for column in columns)):
+    """Put whatever names its columns into the order of `columns`, or refuse it.
+
+    That is a data frame, a Series, a dict, a structured array, a named tuple, or a list of such
+    rows. Labels that only count, as a DataFrame's do by default, name nothing.
+    """
+    if isinstance(values, list | tuple) and len(values) and labels(values[0]):
+        return [by_name(name, row, columns) for row in values]
+    given = labels(values)
+    if not given:
         return values
-    if missing := [column for column in columns if column not in values]:
-        raise InputError(f"{name} lacks the column {missing[0]!r}; expected {list(columns)}")
+    found = [_matches(column, given) for column in columns]
+    is_series = hasattr(values, "keys") and getattr(values, "ndim", None) == 1
+    if not any(found) and (
+        (is_series and len(columns) == 1) or all(isinstance(label, Integral) for label in given)
+    ):
+        return values
+    for column, matches in zip(columns, found, strict=True):
+        if len(matches) > 1 or (matches and found.count(matches) > 1):
+            raise InputError(f"it is unclear which column of {name} is {column!r}: {matches}")
+        if not matches:
+            raise InputError(
+                f"{name} lacks the column {column!r}; it has {given[:30]}, and the model takes "
+                f"{list(columns)}. Rename them, or give a plain array in that order"
+            )
+    parts = values._asdict() if isinstance(values, tuple) else values  # type: ignore[attr-defined]
+    arrays = [_numbers(f"column {label!r} of {name}", parts[label]) for (label,) in found]
     try:
-        return np.stack([values[column] for column in columns], axis=-1)
+        return np.stack(arrays, axis=-1)
     except ValueError:
         raise InputError(f"the columns of {name} differ in length") from None
+
+
+def is_plain(values: Any) -> bool:
+    """Whether `values` have neither names nor a mask, which `np.asarray` would drop."""
+    first = values[0] if isinstance(values, list | tuple) and len(values) else None
+    return not (labels(values) or labels(first) or isinstance(values, np.ma.MaskedArray))
+
+
+def labels(values: Any) -> list[Any]:
+    """The names that `values` has for its columns, if any."""
+    if isinstance(values, np.ndarray | np.generic):
+        return list(values.dtype.names or ())
+    if hasattr(values, "keys"):
+        return list(values.keys())
+    attributes = ("column_names", "columns", "_fields")  # Arrow, Polars and named tuples
+    return next((list(getattr(values, a)) for a in attributes if hasattr(values, a)), [])
+
+
+def _matches(column: str, given: list[Any]) -> list[Any]:
+    exact = [label for label in given if str(label) == column]
+    return exact or [label for label in given if folded(str(label)) == folded(column)]
+
+
+def _numbers(name: str, values: Any) -> Array:
+    """An array of `values`, unless NumPy would make numbers of what are none."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values; leave those rows out")
+    try:
+        given = np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} has rows of unequal length") from None
+    kind = given.dtype.kind
+    if kind == "c":
+        raise InputError(f"{name} must hold real numbers, not complex ones")
+    if kind in "mM" or (kind == "O" and any(map(_is_time, given.flat))):
+        raise InputError(
+            f"{name} holds dates or durations; convert them to the numbers that the model learnt "
+            "from, such as seconds"
+        )
+    return given
+
+
+def _is_time(value: object) -> bool:
+    return isinstance(value, np.datetime64 | np.timedelta64 | date | time | timedelta)
 
 
 def as_rows(name: str, values: ArrayLike, columns: Sequence[str], dtype: DTypeLike) -> Array:
@@ -30,15 +101,9 @@ def as_rows(name: str, values: ArrayLike, columns: Sequence[str], dtype: DTypeLi
 
     A flat array is one row, or one column if there is only one.
     """
-    values, width = by_name(name, values, columns), len(columns)
-    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
-        raise InputError(f"{name} has masked values; leave those rows out")
-    try:
-        given = np.asarray(values)
-    except ValueError:
-        raise InputError(f"{name} has rows of unequal length; expected {width} each") from None
-    if given.dtype.kind == "c":
-        raise InputError(f"{name} must hold real numbers, not complex ones")
+    plain = type(values) is np.ndarray and values.dtype.kind == "f"
+    given: Any = values if plain else _numbers(name, by_name(name, values, columns))
+    width = len(columns)
     try:
         with np.errstate(over="ignore"):
             rows = np.ascontiguousarray(given, dtype=dtype)
@@ -57,15 +122,20 @@ def as_rows(name: str, values: ArrayLike, columns: Sequence[str], dtype: DTypeLi
     return rows
 
 
-def check_resolution(name: str, values: Array) -> None:
-    """Refuse a column whose variation would be lost in a model's float32 inputs and outputs."""
-    centre, spread = values.mean(), values.std()
-    if values.min() == values.max():
-        return
-    if spread < SMALLEST_SPREAD:
-        raise InputError(f"column {name!r} is too small for float32; give it in a smaller unit")
-    if spread < LEVELS * np.spacing(np.float32(abs(centre))):
-        raise InputError(
-            f"column {name!r} varies by {spread:.2g} around {centre:.10g}, which a model's float32 "
-            "cannot resolve; subtract a constant from it, or leave it out"
-        )
+def precision_for(rows: Array, sizes: Sequence[int] | Array) -> np.dtype[Any]:
+    """float32, unless it would blur how a column varies: over all of `rows`, or within the units
+    that they are grouped in, which have these `sizes`."""
+    step = 1 + len(sizes) // SAMPLED_UNITS
+    starts = (np.cumsum(sizes) - sizes)[::step]
+    units = [
+        rows[at : at + min(size, SAMPLED_ROWS)]
+        for at, size in zip(starts, sizes[::step], strict=True)
+    ]
+    sample = np.concatenate(units)
+    centre = np.abs(np.median(sample, axis=0))
+    within = np.median([np.std(unit - unit[0], axis=0) for unit in units], axis=0)
+    rounding = ROUNDING * np.spacing(centre)
+    spread = np.where(within > rounding, within, np.std(sample - sample[0], axis=0))
+    with np.errstate(over="ignore", invalid="ignore"):
+        finest = np.maximum(LEVELS * np.spacing(centre.astype(np.float32)), SMALLEST_SPREAD)
+    return np.dtype(np.float64 if np.any((spread > rounding) & ~(spread >= finest)) else np.float32)

@@ -3,6 +3,7 @@
 import logging
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,7 @@ def main(log_level: str, **options: Any) -> None:
     from serve.server import Server, Settings  # slow, so not before --help has had its turn
 
     security = Security(**{name: options.pop(name) for name in Security.__dataclass_fields__})
+    _allow_all_files()
     try:
         server = Server(Settings(**options, security=security))
     except StartError as error:
@@ -80,6 +82,15 @@ def main(log_level: str, **options: Any) -> None:
     finally:
         server.stop()
     log.info("stopped")
+
+
+def _allow_all_files() -> None:
+    """Each connection is an open file, and idle ones must not use up the usual 1,024."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 if __name__ == "__main__":

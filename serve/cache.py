@@ -34,6 +34,12 @@ class Cache:
                 self._units.move_to_end(key)
         return unit
 
+    def replace(self, model: str, name: str, old: Unit, new: Unit) -> None:
+        """Unless a change has taken the place of `old` meanwhile."""
+        with self._lock:
+            if self._units.get((model, name)) is old:
+                self._units[model, name] = new
+
     def put(self, model: str, name: str, unit: Unit) -> None:
         with self._lock:
             self._units[model, name] = unit

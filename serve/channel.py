@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -14,19 +16,12 @@ from google.protobuf.message_factory import GetMessageClass
 from evolve import InputError
 from serve import limits
 from serve.address import Address
-from serve.errors import ServiceError
-from serve.transport import Duplex, unary
+from serve.duplex import Duplex
+from serve.errors import ServiceError, error_of
 from serve.wire import SERVICE
 
 File = str | os.PathLike[str]
 
-METHODS = {  # each one's path, and the type of its response
-    method.name: (
-        f"/{SERVICE.full_name}/{method.name}".encode(),
-        GetMessageClass(method.output_type),
-    )
-    for method in SERVICE.methods
-}
 OPTIONS = {
     "grpc.enable_channelz": 0,
     "grpc.max_send_message_length": limits.MESSAGE_BYTES,
@@ -34,7 +29,8 @@ OPTIONS = {
     "grpc.enable_retries": 0,  # `Channel.call` does that
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1_000,
-    # A stream has no deadline, so pings find out that the server has gone silent.
+    # Pings find out that the server has gone silent, and keep proxies from dropping an idle line.
+    "grpc.keepalive_permit_without_calls": 1,
     "grpc.keepalive_time_ms": 10_000,
     "grpc.http2.ping_timeout_ms": 10_000,
     "grpc.http2.max_pings_without_data": 0,
@@ -73,14 +69,25 @@ class Channel:
         else:
             self._grpc = grpc.insecure_channel(address, options)
         self._streams: WeakSet[Duplex] = WeakSet()
+        self._control: Any = self._grpc.stream_stream(f"/{SERVICE.full_name}/Control")
+        self._calls: dict[str, Any] = {
+            method.name: self._grpc.unary_unary(
+                f"/{SERVICE.full_name}/{method.name}",
+                response_deserializer=GetMessageClass(method.output_type).FromString,
+            )
+            for method in SERVICE.methods
+        }
+        self._closed = False
 
     def call(self, method: str, request: Message) -> Any:
         """Repeat the same request, and so the same request id, while the server is unavailable."""
-        (path, response), message, give_up = METHODS[method], request.SerializeToString(), None
+        return self.retry(partial(self._attempt, method, request.SerializeToString()))
+
+    def retry(self, attempt: Callable[[], Any]) -> Any:
+        give_up = None
         while True:
             try:
-                answer = unary(self._grpc, path, self._headers, message, self._timeout)
-                return response.FromString(answer)
+                return attempt()
             except ServiceError as error:
                 give_up = give_up or time.monotonic() + self._retry_for
                 if error.code is not grpc.StatusCode.UNAVAILABLE or time.monotonic() >= give_up:
@@ -88,11 +95,24 @@ class Channel:
             time.sleep(0.05)
 
     def control(self) -> Duplex:
-        call = Duplex(self._grpc, METHODS["Control"][0], self._headers)
+        self._check_open()
+        call = Duplex(partial(self._control, metadata=self._headers), self._timeout)
         self._streams.add(call)
         return call
 
     def close(self) -> None:
+        self._closed = True
         for call in list(self._streams):
             call.cancel()
         self._grpc.close()
+
+    def _attempt(self, method: str, message: bytes) -> Any:
+        self._check_open()
+        try:
+            return self._calls[method](message, self._timeout, self._headers)
+        except grpc.RpcError as error:
+            raise error_of(error.code(), error.details() or "") from None
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise ServiceError("the client was closed", grpc.StatusCode.CANCELLED)

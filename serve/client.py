@@ -37,7 +37,7 @@ class ModelInfo:
 @dataclass(frozen=True)
 class UnitInfo:
     name: str
-    revision: int  # how many times it has been adapted or reset
+    revision: int  # how many times it has been adapted or reset, or its model replaced
     updated: datetime
     adaptation: Adaptation  # its latest
 
@@ -47,8 +47,8 @@ class Client:
 
     `tls=True` encrypts and trusts the usual authorities; `ca` names a PEM file to trust instead.
     `cert` and `key` are the client's own PEM files, and `token` its bearer token. `shard` is a
-    routing key for a proxy. Each attempt at a call may take `timeout` seconds, and a call is
-    repeated for `retry_for` seconds while the server is unavailable.
+    routing key for a proxy. Each attempt at a call, and each step of a stream, may take `timeout`
+    seconds. A call is repeated for `retry_for` seconds while the server is unavailable.
 
     Bad input raises `evolve.InputError`, and any other failure `ServiceError`.
     """
@@ -274,7 +274,7 @@ def _by_unit(**arrays: Sequence[ArrayLike] | Array) -> Iterator[tuple[ArrayLike,
 
 
 def _adaptation(message: pb.Adaptation) -> Adaptation:
-    return Adaptation(message.loss_before, message.loss_after, message.samples, message.steps)
+    return Adaptation(*(getattr(message, name) for name in Adaptation.__dataclass_fields__))
 
 
 def _unit_info(message: pb.UnitInfo) -> UnitInfo:

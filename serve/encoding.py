@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evolve.shapes import as_rows, by_name
+from evolve.shapes import as_rows, by_name, is_plain
 from serve.channel import Channel
 from serve.v1 import quickstudy_pb2 as pb
 from serve.wire import pack
@@ -18,7 +18,7 @@ class Encoder:
         self._channel, self.model = channel, model
 
     def tensor(self, name: str, values: ArrayLike) -> pb.Tensor:
-        if not (hasattr(values, "keys") or hasattr(values, "mask")):
+        if is_plain(values):
             with suppress(TypeError, ValueError):
                 return pack(values)
         # Not plain numbers, or named ones: the common check converts them, or says what is wrong.

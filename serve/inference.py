@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from grpc import StatusCode
+from grpc import ServicerContext, StatusCode
 
 from evolve import InputError
 from serve.errors import ServiceError, status_of
@@ -44,7 +44,7 @@ class InferenceApi:
     def ServerMetadata(self, request: Any, _: object) -> Any:
         version = metadata.version("quickstudy")
         return _RESPONSES["ServerMetadata"](
-            name="quickstudy", version=version, extensions=["parameters"]
+            name="quickstudy", version=version, extensions=["model_configuration", "parameters"]
         )
 
     def ModelMetadata(self, request: Any, _: object) -> Any:
@@ -57,14 +57,24 @@ class InferenceApi:
             outputs=[_tensor("output", model.dtype, (-1, len(model.outputs)))],
         )
 
-    def ModelInfer(self, request: Any, _: object) -> Any:
+    def ModelConfig(self, request: Any, _: object) -> Any:
+        served = self._served(request.name, request.version)
+        model, config = served.model, {"name": served.name, "platform": "onnxruntime_onnx"}
+        kind = f"TYPE_FP{8 * model.dtype.itemsize}"
+        tensors = {
+            name: [{"name": name, "data_type": kind, "dims": (-1, len(columns))}]
+            for name, columns in {"input": model.inputs, "output": model.outputs}.items()
+        }
+        return _RESPONSES["ModelConfig"](config={**config, **tensors})
+
+    def ModelInfer(self, request: Any, context: ServicerContext) -> Any:
         served = self._served(request.model_name, request.model_version)
         for output in request.outputs:
             if output.name != "output":
                 raise InputError(f"unknown output {output.name!r}; the model has 'output'")
             if output.parameters.keys() & {"classification", "shared_memory_region"}:
                 raise InputError("classification and shared memory are not supported")
-        y, _ = self._units.predict(served, _unit(request), _input(request))
+        y, _ = self._units.predict(served, _unit(request), _input(request), context)
         return _RESPONSES["ModelInfer"](
             model_name=served.name,
             model_version=VERSION,
@@ -73,7 +83,7 @@ class InferenceApi:
             raw_output_contents=[y.astype(y.dtype.newbyteorder("<"), copy=False).tobytes()],
         )
 
-    def ModelStreamInfer(self, requests: Iterator[Any], context: object) -> Iterator[Any]:
+    def ModelStreamInfer(self, requests: Iterator[Any], context: ServicerContext) -> Iterator[Any]:
         for request in requests:
             try:
                 reply = {"infer_response": self.ModelInfer(request, context)}

@@ -17,6 +17,7 @@ FLEET_STEPS = 1_000_000  # units × steps in one call
 PAGE_SIZE = 1_000
 CHANGES = 256  # adaptations, resets and deletions under way
 OTHER_CALLS = 512  # room that streams and changes always leave for predictions and health checks
+SLOW_CALLS, SLOW_SECONDS = 128, 2.0  # so many calls may take longer than this to send their request
 REMEMBERED_CHANGES = 1_000_000  # how far back a request id is recognised
 
 # Defaults of the limits that an operator can set.

@@ -1,6 +1,11 @@
 """Prometheus metrics. No label holds anything that a client chose."""
 
+import socket
 from collections.abc import Callable
+from contextlib import suppress
+from socketserver import ThreadingTCPServer
+from threading import Thread
+from typing import Any
 
 import grpc
 import prometheus_client as prometheus
@@ -10,6 +15,28 @@ from serve.errors import StartError
 from serve.security import Security
 
 BUCKETS = (25e-6, 50e-6, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 0.01, 0.05, 0.25, 1.0, 10.0)
+PEER_SECONDS = 10  # of silence, after which a connection is dropped
+
+
+class _Http(ThreadingTCPServer):
+    """The library's server shakes hands as it accepts, where one silent peer holds up all."""
+
+    daemon_threads, allow_reuse_address, request_queue_size = True, True, 1_024
+
+    def __init__(self, address: Address, handler: Any, security: Security) -> None:
+        self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        self._tls = security.tls_context()
+        super().__init__(address, handler)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        request.settimeout(PEER_SECONDS)
+        with (
+            suppress(OSError),
+            (
+                self._tls.wrap_socket(request, server_side=True) if self._tls else request
+            ) as connection,
+        ):
+            super().finish_request(connection, client_address)
 
 
 class Metrics:
@@ -24,18 +51,11 @@ class Metrics:
             registry=self._registry,
         )
         try:
-            self._http, _ = prometheus.start_http_server(
-                address.port,
-                address.host,
-                self._registry,
-                certfile=str(security.tls_cert or ""),
-                keyfile=str(security.tls_key or ""),
-                client_cafile=str(security.client_ca) if security.client_ca else None,
-                client_auth_required=bool(security.client_ca),
-            )
+            self._http = _Http(address, prometheus.MetricsHandler.factory(self._registry), security)
         except OSError as error:
             raise StartError(f"cannot serve metrics on {address}: {error.strerror}") from None
-        self.address = address._replace(port=self._http.server_port)
+        self.address = address._replace(port=self._http.server_address[1])
+        Thread(target=self._http.serve_forever, name="metrics", daemon=True).start()
 
     def observe(self, method: str, code: grpc.StatusCode, seconds: float) -> None:
         self._seconds.labels(method, code.name).observe(seconds)

@@ -2,22 +2,26 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from hashlib import sha256
 from itertools import chain
 from math import hypot
 
 import numpy as np
+from google.protobuf.message import Message
 from grpc import ServicerContext as Context
 
 from evolve import InputError, Model, check_steps
 from serve import limits
 from serve.cache import Unit
-from serve.errors import status_of
-from serve.in_flight import Learner
+from serve.cancellation import Cancellation
+from serve.changes import Changes, naming
+from serve.errors import code_of, error_of
+from serve.in_flight import Entry, InFlight, Progress
 from serve.repository import Served
 from serve.store import Receipt
-from serve.units import Units, naming, unknown_unit
+from serve.units import Units, plastic_of, unknown_unit
 from serve.v1 import quickstudy_pb2 as pb
 from serve.wire import DEFAULT_STEPS, Array, pack, unpack
 
@@ -25,8 +29,9 @@ log = logging.getLogger(__name__)
 
 
 class NativeApi:
-    def __init__(self, units: Units, changes: limits.Quota) -> None:
-        self._units, self._models, self._changes = units, units.models, changes
+    def __init__(self, units: Units, changes: Changes, under_way: limits.Quota) -> None:
+        self._units, self._models = units, units.models
+        self._changes, self._under_way = changes, under_way
 
     def ListModels(self, request: pb.ListModelsRequest, _: Context) -> pb.ListModelsResponse:
         models = [self._describe(served) for _, served in sorted(self._models.served.items())]
@@ -35,42 +40,63 @@ class NativeApi:
     def GetModel(self, request: pb.GetModelRequest, _: Context) -> pb.ModelInfo:
         return self._describe(self._models.get(request.model))
 
-    def Predict(self, request: pb.PredictRequest, _: Context) -> pb.PredictResponse:
-        response = pb.PredictResponse()
-        self._predict(self._models.get(request.model), request.unit, request.input, response)
+    def Predict(self, request: pb.PredictRequest, context: Context) -> pb.PredictResponse:
+        served, response = self._models.get(request.model), pb.PredictResponse()
+        self._predict(served, request.unit, request.input, response, context)
         return response
 
-    def PredictFleet(self, request: pb.PredictFleetRequest, _: Context) -> pb.PredictFleetResponse:
+    def PredictFleet(
+        self, request: pb.PredictFleetRequest, context: Context
+    ) -> pb.PredictFleetResponse:
         served = self._models.get(request.model)
         limits.at_most(limits.FLEET_UNITS, len(request.units), "units in one call")
-        y = self._units.predict_fleet(served, request.units[:], unpack("x", request.input))
-        return pb.PredictFleetResponse(output=pack(y), data_type=_data_type(y.dtype))
+        model, x = served.model, unpack("x", request.input)
+        y = model.predict_each(
+            x, plastic_of(model, self._units.get(served, request.units[:], context))
+        )
+        return pb.PredictFleetResponse(
+            output=pack(y), data_type=_data_type(y.dtype), digest=model.digest
+        )
 
     def Control(
-        self, requests: Iterator[pb.ControlRequest], _: Context
+        self, requests: Iterator[pb.ControlRequest], context: Context
     ) -> Iterator[pb.ControlResponse]:
         if (first := next(requests, None)) is None:
             return
-        model, name, steps = first.model, first.unit, _steps(first)
+        model, name, steps, ended = first.model, first.unit, _steps(first), Cancellation(context)
         served = self._models.get(model)
         if name:
-            self._units.get(served, [name])  # fetched now, so that the first action is prompt
-        learner = Learner(
-            lambda rows: self._units.adapt(served, {name: rows}, steps), self._units.window
-        )
+            self._units.get(served, [name], context)  # now, so that the first action is prompt
+        receipt = _receipt("stream", model, [name], first.stream_id)
+
+        def learn(entries: Sequence[Entry], progress: Progress) -> Progress:
+            return self._changes.follow(served, name, entries, steps, receipt, progress, ended)
+
+        learning = InFlight(learn, first.first_experience)
         try:
             for request in chain([first], requests):
                 if request.model not in ("", model) or request.unit not in ("", name):
                     raise InputError("a stream stays with the model and unit of its first request")
-                served = self._models.get(model)
                 try:
-                    yield self._control_step(served, name, request, learner.failure)
+                    served, done = self._models.get(model), learning.progress
+                    response = pb.ControlResponse(
+                        confirmed=done.confirmed,
+                        learning_code=done.code,
+                        learning_error=done.message,
+                    )
+                    if request.HasField("input"):
+                        self._predict(served, name, request.input, response, context)
+                    yield response
                 finally:  # also after a refused input, or once the client has gone
-                    _offer(learner, served.model, name, request.experience)
+                    for data in request.experience:
+                        learning.offer(partial(_rows, served.model, data))
+        except BaseException:
+            ended.set()
+            raise
         finally:
-            learner.finish()
-        if learner.failure:
-            raise learner.failure
+            learning.finish()
+        if (done := learning.progress).message:
+            raise error_of(code_of(done.code), done.message)
 
     def Adapt(self, request: pb.AdaptRequest, context: Context) -> pb.Adaptation:
         return self._adapt(request, [request.unit], [request.experience], context)[0]
@@ -84,41 +110,47 @@ class NativeApi:
         adaptations = self._adapt(request, request.units[:], request.experience, context)
         return pb.AdaptFleetResponse(adaptations=adaptations)
 
-    def ResetUnit(self, request: pb.ChangeUnitRequest, _: Context) -> pb.ChangeUnitResponse:
-        with self._changes.take():
-            receipt = _receipt("reset", request, [request.unit])
-            self._units.reset(self._models.get(request.model), request.unit, receipt)
-        log.info("reset unit %r of model %r", request.unit, request.model)
-        return pb.ChangeUnitResponse()
+    def ResetUnit(self, request: pb.ChangeUnitRequest, context: Context) -> pb.ChangeUnitResponse:
+        return self._change("reset", self._changes.reset, request, context)
 
-    def DeleteUnit(self, request: pb.ChangeUnitRequest, _: Context) -> pb.ChangeUnitResponse:
-        with self._changes.take():
-            receipt = _receipt("delete", request, [request.unit])
-            self._units.delete(self._models.get(request.model), request.unit, receipt)
-        log.info("deleted unit %r of model %r", request.unit, request.model)
-        return pb.ChangeUnitResponse()
+    def DeleteUnit(self, request: pb.ChangeUnitRequest, context: Context) -> pb.ChangeUnitResponse:
+        return self._change("delete", self._changes.delete, request, context)
 
-    def GetUnit(self, request: pb.UnitRequest, _: Context) -> pb.UnitInfo:
+    def GetUnit(self, request: pb.UnitRequest, context: Context) -> pb.UnitInfo:
         served = self._models.get(request.model)
-        (unit,) = self._units.get(served, [request.unit])
+        (unit,) = self._units.get(served, [request.unit], context)
         if not unit.record.outcome.revision:
             raise unknown_unit(served, request.unit)
         return _unit_info(request.unit, unit)
 
-    def ListUnits(self, request: pb.ListUnitsRequest, _: Context) -> pb.ListUnitsResponse:
+    def ListUnits(self, request: pb.ListUnitsRequest, context: Context) -> pb.ListUnitsResponse:
         served = self._models.get(request.model)
         size = min(request.page_size or 100, limits.PAGE_SIZE)
         names = self._units.store.names(served.name, request.page_token, size + 1)
         page = names[:size]
-        units = zip(page, self._units.get(served, page), strict=True)
+        units = zip(page, self._units.get(served, page, context), strict=True)
         return pb.ListUnitsResponse(
             units=[_unit_info(name, unit) for name, unit in units if unit.record.outcome.revision],
             next_page_token=page[-1] if len(names) > size else "",
         )
 
-    def ExportUnit(self, request: pb.UnitRequest, _: Context) -> pb.ExportUnitResponse:
+    def ExportUnit(self, request: pb.UnitRequest, context: Context) -> pb.ExportUnitResponse:
         served = self._models.get(request.model)
-        return pb.ExportUnitResponse(onnx=self._units.export(served, request.unit))
+        (plastic,) = plastic_of(served.model, self._units.get(served, [request.unit], context))
+        return pb.ExportUnitResponse(onnx=served.model.to_bytes(plastic))
+
+    def _change(
+        self,
+        action: str,
+        change: Callable[[Served, str, Receipt | None, Cancellation], None],
+        request: pb.ChangeUnitRequest,
+        context: Context,
+    ) -> pb.ChangeUnitResponse:
+        with self._under_way.take():
+            receipt = _receipt(action, request.model, [request.unit], request.request_id, request)
+            change(self._models.get(request.model), request.unit, receipt, Cancellation(context))
+        log.info("%s: unit %r of model %r", action, request.unit, request.model)
+        return pb.ChangeUnitResponse()
 
     def _describe(self, served: Served) -> pb.ModelInfo:
         model = served.model
@@ -130,19 +162,9 @@ class NativeApi:
             outputs=model.outputs,
             data_type=_data_type(model.dtype),
             learns_from=model.learns_from or "",
-            window=self._units.window,
+            window=self._changes.window,
             metadata_json=json.dumps(model.metadata),
         )
-
-    def _control_step(
-        self, served: Served, name: str, request: pb.ControlRequest, failure: Exception | None
-    ) -> pb.ControlResponse:
-        response = pb.ControlResponse()
-        if failure:
-            response.learning_error = status_of(failure)[1]
-        if request.HasField("input"):
-            self._predict(served, name, request.input, response)
-        return response
 
     def _predict(
         self,
@@ -150,18 +172,19 @@ class NativeApi:
         name: str,
         x: pb.Tensor,
         response: pb.PredictResponse | pb.ControlResponse,
+        context: Context,
     ) -> None:
         model, values = served.model, x.values
         # A control loop's one row finds the processor's caches cold, and then NumPy's general
         # checks cost more than the net. The norm is small only if every value fits a float32.
         if len(values) == len(model.inputs) and not x.shape and hypot(*(row := values[:])) < 1e38:
             rows = np.array([row], model.dtype)
-            y, response.revision = self._units.predict_checked(served, name, rows)
+            y, response.revision = self._units.predict_checked(served, name, rows, context)
             response.output.values.extend(y.tolist()[0])
         else:
-            y, response.revision = self._units.predict(served, name, unpack("x", x))
+            y, response.revision = self._units.predict(served, name, unpack("x", x), context)
             response.output.CopyFrom(pack(y))
-        response.data_type = _data_type(model.dtype)
+        response.data_type, response.digest = _data_type(model.dtype), model.digest
 
     def _adapt(
         self,
@@ -170,15 +193,15 @@ class NativeApi:
         experience: Sequence[pb.Experience],
         context: Context,
     ) -> list[pb.Adaptation]:
-        with self._changes.take():
+        with self._under_way.take():
             served, steps, rows = self._models.get(request.model), _steps(request), {}
             for name, data in zip(names, experience, strict=True):
                 with naming(name, len(names)):
                     if name in rows:
                         raise InputError("it is named twice")
                     rows[name] = _rows(served.model, data)
-            receipt = _receipt("adapt", request, names)
-            outcomes = self._units.adapt(served, rows, steps, receipt, context.is_active)
+            receipt = _receipt("adapt", request.model, names, request.request_id, request)
+            outcomes = self._changes.adapt(served, rows, steps, receipt, Cancellation(context))
         log.debug("adapted %d unit(s) of model %r: %.200r", len(names), served.name, names)
         return [pb.Adaptation(**outcome._asdict()) for outcome in outcomes]
 
@@ -209,25 +232,13 @@ def _rows(model: Model, experience: pb.Experience) -> Array:
     return rows
 
 
-def _offer(learner: Learner, model: Model, name: str, experience: Sequence[pb.Experience]) -> None:
-    """Bad experience must not end a descent, so it is only noted."""
-    for data in experience:
-        try:
-            limits.check_name(name)
-            learner.offer(_rows(model, data))
-        except Exception as error:
-            learner.fail(error)
-
-
 def _receipt(
-    action: str,
-    request: pb.AdaptRequest | pb.AdaptFleetRequest | pb.ChangeUnitRequest,
-    names: Sequence[str],
+    action: str, model: str, names: Sequence[str], request_id: str, request: Message | None = None
 ) -> Receipt | None:
-    if not request.request_id:
+    if not request_id:
         return None
-    key = json.dumps([request.model, names, request.request_id]).encode()
-    content = action.encode() + request.SerializeToString(deterministic=True)
+    key = json.dumps([model, names, request_id]).encode()
+    content = action.encode() + (request.SerializeToString(deterministic=True) if request else b"")
     return Receipt(sha256(key).digest()[:16], sha256(content).digest()[:16])
 
 

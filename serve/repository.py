@@ -1,6 +1,8 @@
 """The models being served, kept in step with a folder."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -8,11 +10,16 @@ from grpc import StatusCode
 
 from evolve import Model, ModelError
 from lander_env.jit import announce_compiling
-from serve.errors import ServiceError
+from serve.compatibility import check_compatible
+from serve.errors import ServiceError, sendable
+from serve.records import to_state
 from serve.store import Store
+from serve.wire import Array
 
 log = logging.getLogger(__name__)
 Value = TypeVar("Value")
+
+TRIED_UNITS = 64  # whose windows a new version of a model must make sense of
 
 
 class Served(NamedTuple):
@@ -30,16 +37,6 @@ class Stamp(NamedTuple):
     size: int
     modified: int
     status_changed: int
-
-
-def interface(model: Model) -> dict[str, object]:
-    """What clients and stored windows rely on. A new version of a model must keep it."""
-    return {
-        "inputs": model.inputs,
-        "outputs": model.outputs,
-        "data type": model.dtype.name,
-        "kind of data": model.learns_from,
-    }
 
 
 class Repository:
@@ -82,7 +79,8 @@ class Repository:
                 with announce_compiling(log.info):
                     self._load(name, stamps)
             except ServiceError as error:
-                self._handled[name] = []  # the store's fault and not the file's, so try again
+                if error.code is not StatusCode.DATA_LOSS:
+                    self._handled[name] = []  # a passing fault of the store, so try again
                 self._reject(name, str(error))
             except ModelError as error:
                 self._reject(name, str(error))
@@ -108,45 +106,49 @@ class Repository:
         if len(stamps) > 1:
             raise ModelError(f"both {name}.onnx and {name}/model.onnx exist; remove one")
         model = Model.load(stamps[0].path)
+        model.warm_up()  # before it takes the place of the last good file
         kept, units = self._store.model_file(name)
         if model.to_bytes() != kept:
             if units or name in self.served:
-                _check_compatible(Model.from_bytes(kept), model)
+                check_compatible(self._earlier(name, kept), model, self._windows(name, model))
             self._store.keep_model_file(name, model.to_bytes())
         self._serve(name, model)
         self.rejected = _without(self.rejected, name)
 
+    def _earlier(self, name: str, kept: bytes) -> Model:
+        try:
+            return self.served[name].model if name in self.served else Model.from_bytes(kept)
+        except ModelError as error:
+            raise ModelError(f"the store's copy of the earlier file is damaged: {error}") from None
+
+    def _windows(self, name: str, model: Model) -> Iterator[Array]:
+        for unit in self._store.names(name, "", TRIED_UNITS):
+            with suppress(ServiceError):  # a damaged unit has no say
+                if len(rows := to_state(model, unit, *self._store.unit(name, unit)).rows):
+                    yield rows.copy()
+
     def _serve(self, name: str, model: Model) -> None:
-        model.warm_up()
         self.served = self.served | {name: Served(name, model)}
         log.info("serving model %r (%s, sha256 %.12s)", name, model.problem, model.digest)
 
     def _reject(self, name: str, reason: str) -> None:
-        if self.rejected.get(name) == reason:
+        if self.rejected.get(name) == (reason := sendable(reason)):
             return
         log.error("model %r: file rejected: %s", name, reason)
         self.rejected = self.rejected | {name: reason}
-        # After a restart, the last good file comes from the store.
-        if name not in self.served and (kept := self._store.model_file(name)[0]):
-            try:
-                self._serve(name, Model.from_bytes(kept))
-            except ModelError as error:
-                log.error("model %r: its earlier file is unusable too: %s", name, error)
+        try:
+            # After a restart, the last good file comes from the store.
+            if name not in self.served and (kept := self._store.model_file(name)[0]):
+                model = Model.from_bytes(kept)
+                model.warm_up()
+                self._serve(name, model)
+        except Exception as error:
+            log.error("model %r: its earlier file is unusable too: %s", name, error)
 
     def _withdraw(self, name: str) -> None:
         del self._handled[name]
         self.served, self.rejected = _without(self.served, name), _without(self.rejected, name)
         log.warning("model %r withdrawn, since its file is gone; its units are kept", name)
-
-
-def _check_compatible(old: Model, new: Model) -> None:
-    had = interface(old)
-    for what, value in interface(new).items():
-        if value != had[what]:
-            raise ModelError(
-                f"it is incompatible with the model that it replaces ({what}: {value}, "
-                f"not {had[what]}); serve it under another name"
-            )
 
 
 def _without(entries: dict[str, Value], name: str) -> dict[str, Value]:

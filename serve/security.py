@@ -46,10 +46,9 @@ class Security:
                 raise StartError(f"refusing to listen on {exposure}; --insecure overrides this")
             log.warning("listening on %s", exposure)
 
-    def credentials(self) -> grpc.ServerCredentials | None:
+    def tls_context(self) -> ssl.SSLContext | None:
         if not (self.tls_cert and self.tls_key):
             return None
-        # gRPC reports a bad file only as a failure to bind, so let `ssl` name it first.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         try:
             files = f"{self.tls_cert} and {self.tls_key} as a PEM certificate and its plain key"
@@ -57,8 +56,15 @@ class Security:
             if self.client_ca:
                 files = f"{self.client_ca} as PEM certificates"
                 context.load_verify_locations(self.client_ca)
+                context.verify_mode = ssl.CERT_REQUIRED
         except OSError as error:
             raise StartError(f"cannot use {files}: {error}") from None
+        return context
+
+    def credentials(self) -> grpc.ServerCredentials | None:
+        if not (self.tls_cert and self.tls_key):
+            return None
+        self.tls_context()  # gRPC reports a bad file only as a failure to bind
         return grpc.ssl_server_credentials(
             [(self.tls_key.read_bytes(), self.tls_cert.read_bytes())],
             root_certificates=self.client_ca.read_bytes() if self.client_ca else None,

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from evolve import WINDOW
 from serve import inference, limits
 from serve.address import Address
-from serve.calls import Observer, add_service
-from serve.errors import StartError
+from serve.calls import Observer, Router
+from serve.changes import Changes
+from serve.errors import ServiceError, StartError
 from serve.metrics import Metrics
 from serve.native import NativeApi
 from serve.repository import Repository
@@ -36,7 +37,12 @@ OPTIONS = {
     # Pings free the streams of clients that vanish, and let clients notice a server that does.
     "grpc.keepalive_time_ms": 60_000,
     "grpc.http2.max_pings_without_data": 0,
-    "grpc.http2.min_ping_interval_without_data_ms": 5_000,
+    "grpc.keepalive_permit_without_calls": 1,
+    "grpc.http2.max_ping_strikes": 0,  # no limit: proxies and other clients ping as they see fit
+    # Past these, gRPC would cancel calls before our limit can refuse them by name.
+    "grpc.server.max_pending_requests": 2**20,
+    "grpc.server.max_pending_requests_hard_limit": 2**20,
+    "grpc.server_max_unrequested_time_in_server": 3_600,
 }
 
 for _service in (NATIVE, HEALTH, REFLECTION):  # reflection answers from one pool
@@ -67,9 +73,10 @@ class Server:
         self._changes = limits.Quota(limits.CHANGES, "changes under way")
         self._health = health.HealthServicer()
         self._reported: set[str] = set()
+        self._failed = False
         with ExitStack() as parts:
             store = Store(settings.state or settings.models / ".state", settings.max_units)
-            parts.callback(store.close)
+            parts.callback(store.database.close)
             metrics = Metrics(settings.metrics, security) if settings.metrics else None
             self.metrics = metrics
             if metrics:
@@ -86,17 +93,23 @@ class Server:
             )
             self.address = _bind(self._grpc, settings.listen, credentials)
             self.models = Repository(settings.models, store)
-            self.units = Units(self.models, store, settings.window, settings.cache)
-            self._add_services(observe)
+            self.units = Units(self.models, store, settings.cache)
+            self._router = Router(self._streams, observe)
+            self._add_services(Changes(self.units, settings.window))
             if metrics:
                 self._add_gauges(metrics)
             self._report_health()
+            try:
+                log.info("%d stored units", store.count())
+            except ServiceError as error:
+                raise StartError(f"{store.database.path}: {error}") from None
             self._grpc.start()
             self._parts = parts.pop_all()
-        log.info("%d stored units", store.count())
 
     def scan(self) -> None:
-        """Pick up new, replaced and removed model files."""
+        """Pick up new, replaced and removed model files, and look after the store and the calls."""
+        self._router.shed()
+        self.units.store.database.check()
         self.models.scan()
         self._report_health()
 
@@ -108,16 +121,16 @@ class Server:
             self._grpc.stop(0.25).wait()  # time for the last replies to leave
         self._parts.close()
 
-    def _add_services(self, observe: Observer) -> None:
+    def _add_services(self, changes: Changes) -> None:
         names = [service.full_name for service in (NATIVE, inference.SERVICE, HEALTH, REFLECTION)]
         for service, api in (
-            (NATIVE, NativeApi(self.units, self._changes)),
+            (NATIVE, NativeApi(self.units, changes, self._changes)),
+            (HEALTH, self._health),
             (inference.SERVICE, inference.InferenceApi(self.units)),
             (REFLECTION, reflection.ReflectionServicer(names, inference.POOL)),
         ):
-            add_service(self._grpc, service, api, self._streams, observe)
+            self._router.add(self._grpc, service, api)
             self._health.set(service.full_name, health_pb2.HealthCheckResponse.SERVING)
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
 
     def _report_health(self) -> None:
         """Each model's name is also a service that can be checked."""
@@ -125,6 +138,10 @@ class Server:
         for name in served ^ self._reported:
             self._health.set(name, status.SERVING if name in served else status.NOT_SERVING)
         self._reported = served
+        if (fault := self.units.store.database.fault) and not self._failed:
+            log.error("%s", fault)
+            self._health.enter_graceful_shutdown()  # which says NOT_SERVING from now on
+            self._failed = True
 
     def _add_gauges(self, metrics: Metrics) -> None:
         metrics.gauge("models", "Models served", lambda: len(self.models.served))

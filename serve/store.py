@@ -2,20 +2,18 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from threading import Lock
+from tempfile import SpooledTemporaryFile
 from typing import Any, NamedTuple
+from zlib import crc32
 
-import filelock
-from grpc import StatusCode
-
-from evolve import InputError
+from evolve import WINDOW, InputError
 from serve import limits
-from serve.errors import ServiceError, StartError
+from serve.database import Database, damaged, unwritable
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2  # in version 1, the JSON lists end after the revision
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE models (name TEXT PRIMARY KEY, units INTEGER NOT NULL, file BLOB NOT NULL);
@@ -44,6 +42,8 @@ PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
 COUNT_UNITS = "SELECT coalesce(sum(units), 0) FROM models"
+RECORD, OF_UNIT = "outcome, updated, digest, plastic", "WHERE model = ? AND name = ?"
+BATCH_BYTES = 16 * 2**20
 
 
 class Outcome(NamedTuple):
@@ -54,6 +54,9 @@ class Outcome(NamedTuple):
     samples: int = 0
     steps: int = 0
     revision: int = 0
+    health: str = "ok"
+    reason: str = ""
+    ignored: int = 0
 
 
 class Record(NamedTuple):
@@ -61,8 +64,10 @@ class Record(NamedTuple):
 
     outcome: Outcome
     updated: float
-    digest: str  # of the model under which `plastic` was learnt
+    digest: str  # of the model under which `plastic` was learnt; empty if it is yet to be
     plastic: bytes
+    capacity: int = WINDOW  # rows that it keeps
+    window_crc: int | None = None
 
 
 class Receipt(NamedTuple):
@@ -72,137 +77,137 @@ class Receipt(NamedTuple):
     fingerprint: bytes
 
 
-Changes = Mapping[str, tuple[Record, bytes] | None]  # by unit: record and window, or a deletion
+class Batch:
+    """Changes to commit together. Past a size, their windows wait in a file and not in memory."""
+
+    def __init__(self, folder: Path) -> None:
+        self.records: dict[str, Record] = {}
+        self.deleted: list[str] = []
+        self._windows = SpooledTemporaryFile(BATCH_BYTES, dir=str(folder))  # noqa: SIM115
+        self._sizes: list[int] = []
+
+    def put(self, name: str, record: Record, window: bytes) -> None:
+        self.records[name] = record._replace(window_crc=crc32(window))
+        self._sizes.append(self._windows.write(window))
+
+    def units(self) -> Iterator[tuple[str, Record, bytes]]:
+        self._windows.seek(0)
+        for (name, record), size in zip(self.records.items(), self._sizes, strict=True):
+            yield name, record, self._windows.read(size)
+
+    def close(self) -> None:
+        with suppress(OSError):  # what it could not flush is not needed any more
+            self._windows.close()
 
 
 class Store:
-    """One connection writes. Another reads, so that a prediction never waits for a commit."""
-
     def __init__(self, folder: Path, max_units: int = limits.UNITS) -> None:
-        self._max_units = max_units
-        self._writing, self._reading = Lock(), Lock()
-        path = folder / "units.db"
-        try:
-            with ExitStack() as opened:
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                opened.enter_context(
-                    filelock.FileLock(folder / "lock", timeout=0, thread_local=False)
-                )
-                self._writer = opened.enter_context(_connect(path))
-                _prepare(self._writer, path)
-                self._reader = opened.enter_context(_connect(path))
-                self._opened = opened.pop_all()
-        except filelock.Timeout:
-            raise StartError(
-                f"the store in {folder} is in use by another server; stop it or give --state DIR"
-            ) from None
-        except (OSError, sqlite3.Error) as error:
-            raise StartError(f"cannot open the store {path}: {error}; see --state") from None
-
-    def close(self) -> None:
-        with self._writing, self._reading:
-            self._opened.close()
+        self.database, self._max_units = Database(folder, SCHEMA, SCHEMA_VERSION), max_units
 
     def model_file(self, model: str) -> tuple[bytes, int]:
         """The file last served under this name, empty if none, and how many units it has."""
         return self._one("SELECT file, units FROM models WHERE name = ?", model) or (b"", 0)
 
     def keep_model_file(self, model: str, file: bytes) -> None:
-        with self._transaction() as db:
-            db.execute(
-                "INSERT INTO models VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE SET file = ?2",
-                (model, file),
-            )
+        with self.database.transaction() as db:
+            db.execute("INSERT OR IGNORE INTO models VALUES (?, 0, '')", (model,))
+            db.execute("UPDATE models SET file = ? WHERE name = ?", (file, model))
 
     def count(self) -> int:
-        return int(self._read(COUNT_UNITS)[0][0])
+        return int(self._one(COUNT_UNITS)[0])
 
     def names(self, model: str, after: str, limit: int) -> list[str]:
         query = "SELECT name FROM units WHERE model = ? AND name > ? ORDER BY name LIMIT ?"
-        return [name for (name,) in self._read(query, model, after, limit)]
+        return [name for (name,) in self.database.read(query, model, after, limit)]
+
+    def has(self, model: str, name: str) -> bool:
+        return bool(self._one(f"SELECT 1 FROM units {OF_UNIT}", model, name))
 
     def record(self, model: str, name: str) -> Record | None:
-        query = "SELECT outcome, updated, digest, plastic FROM units WHERE model = ? AND name = ?"
-        row = self._one(query, model, name)
-        return Record(Outcome(*json.loads(row[0])), *row[1:]) if row else None
+        row = self._one(f"SELECT {RECORD} FROM units {OF_UNIT}", model, name)
+        return _record(name, *row) if row else None
 
-    def window(self, model: str, name: str) -> bytes:
-        row = self._one("SELECT window FROM units WHERE model = ? AND name = ?", model, name)
-        return row[0] if row else b""
+    def unit(self, model: str, name: str) -> tuple[Record | None, bytes | None]:
+        """A record and its window, from one moment. The window is None if it is damaged."""
+        row = self._one(f"SELECT {RECORD}, window FROM units {OF_UNIT}", model, name)
+        if not row:
+            return None, b""
+        record, window = _record(name, *row[:-1]), row[-1]
+        sound = isinstance(window, bytes) and record.window_crc in (None, crc32(window))
+        return record, window if sound else None
 
-    def recall(self, receipt: Receipt | None) -> list[Outcome] | None:
-        """The outcomes of this call, if it has been committed before."""
+    def recall(self, receipt: Receipt | None) -> Any:
+        """The answer that was committed with this receipt, or None."""
         query = "SELECT fingerprint, outcomes FROM receipts WHERE key = ?"
         if receipt is None or (row := self._one(query, receipt.key)) is None:
             return None
         if row[0] != receipt.fingerprint:
             raise InputError("this request id has already been used for a different request")
-        return [Outcome(*fields) for fields in json.loads(row[1])]
+        return json.loads(row[1])
 
-    def commit(self, model: str, changes: Changes, receipt: Receipt | None = None) -> None:
-        """Put all of the changes and their receipt on the disk, or nothing."""
-        kept = {name: change for name, change in changes.items() if change}
-        with self._transaction() as db:
+    @contextmanager
+    def batch(self) -> Iterator[Batch]:
+        try:
+            with closing(Batch(self.database.path.parent)) as batch:
+                yield batch
+        except OSError as error:
+            raise unwritable(error.strerror) from None
+
+    def commit(
+        self,
+        model: str,
+        batch: Batch,
+        receipt: Receipt | None,
+        answer: object,
+        go_on: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Put the whole batch and its receipt on the disk, or nothing: `go_on` may raise."""
+        with self.database.transaction() as db:
             (before,) = db.execute(COUNT_UNITS).fetchone()
-            db.executemany(
-                "DELETE FROM units WHERE model = ? AND name = ?",
-                ((model, name) for name in changes.keys() - kept.keys()),
-            )
-            db.executemany(
-                "INSERT INTO units VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET "
-                "outcome = ?3, updated = ?4, digest = ?5, plastic = ?6, window = ?7",
-                (
-                    (model, name, json.dumps(record.outcome), *record[1:], window)
-                    for name, (record, window) in kept.items()
-                ),
-            )
+            for name in batch.deleted:
+                db.execute(f"DELETE FROM units {OF_UNIT}", (model, name))
+            for name, record, window in batch.units():
+                go_on()
+                row = (model, name, *_row(record), window)
+                db.execute("INSERT OR REPLACE INTO units VALUES (?, ?, ?, ?, ?, ?, ?)", row)
             (after,) = db.execute(COUNT_UNITS).fetchone()
             if after > before:
                 limits.at_most(self._max_units, after, "stored units")
             if receipt:
-                _keep_receipt(db, receipt, [record.outcome for record, _ in kept.values()])
+                _keep_receipt(db, receipt, answer, max(len(batch.records), 1))
+
+    def refresh(self, model: str, changes: Iterable[tuple[str, Record, Record]]) -> None:
+        """Replace each old record with the new one, if it is still there and the store is free."""
+        with self.database.transaction(wait=False) as db:
+            db.executemany(
+                f"UPDATE units SET outcome = ?, updated = ?, digest = ?, plastic = ? {OF_UNIT} "
+                "AND updated = ?",
+                ((*_row(new), model, name, old.updated) for name, old, new in changes),
+            )
 
     def _one(self, query: str, *parameters: object) -> Any:
-        return next(iter(self._read(query, *parameters)), None)
-
-    def _read(self, query: str, *parameters: object) -> list[Any]:
-        with self._reading:
-            return self._reader.execute(query, parameters).fetchall()
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._writing, self._writer:
-                self._writer.execute("BEGIN IMMEDIATE")
-                yield self._writer
-        except sqlite3.OperationalError as error:
-            raise ServiceError(
-                f"the store cannot be written ({error}); nothing was changed",
-                StatusCode.RESOURCE_EXHAUSTED,
-            ) from None
+        return next(iter(self.database.read(query, *parameters)), None)
 
 
-def _connect(path: Path) -> "closing[sqlite3.Connection]":
-    return closing(sqlite3.connect(path, isolation_level=None, check_same_thread=False))
+def _row(record: Record) -> tuple[str, float, str, bytes]:
+    """SQLite checks how its pages link up, but not what is in them."""
+    fields = [*record.outcome, record.capacity, record.window_crc, crc32(record.plastic)]
+    return json.dumps(fields), record.updated, record.digest, record.plastic
 
 
-def _prepare(db: sqlite3.Connection, path: Path) -> None:
-    (version,) = db.execute("PRAGMA user_version").fetchone()
-    if version > SCHEMA_VERSION:
-        raise StartError(
-            f"{path} has schema version {version}, newer than this quickstudy's {SCHEMA_VERSION}"
-        )
-    if version == 0 and db.execute("SELECT 1 FROM sqlite_master").fetchone():
-        raise StartError(f"{path} is another program's database")
-    db.execute("PRAGMA journal_mode = WAL")
-    db.execute("PRAGMA synchronous = FULL")  # an acknowledged call outlives a power cut too
-    db.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
-    if version == 0:
-        db.executescript(SCHEMA)
+def _record(name: str, text: str, updated: float, digest: str, plastic: bytes) -> Record:
+    try:
+        fields, count = json.loads(text), len(Outcome._fields)
+        capacity, window_crc, crc = fields[count:] or (WINDOW, None, None)
+        sound = crc in (None, crc32(plastic))  # or else the window gives the weights again
+        outcome = Outcome(*fields[:count])
+        return Record(outcome, updated, digest if sound else "", plastic, capacity, window_crc)
+    except (ValueError, TypeError):
+        raise damaged(f"unit {name!r} is unreadable") from None
 
 
-def _keep_receipt(db: sqlite3.Connection, receipt: Receipt, outcomes: Sequence[Outcome]) -> None:
+def _keep_receipt(db: sqlite3.Connection, receipt: Receipt, answer: object, changes: int) -> None:
     (latest,) = db.execute("SELECT coalesce(max(serial), 0) FROM receipts").fetchone()
-    serial = latest + max(len(outcomes), 1)
-    db.execute("INSERT INTO receipts VALUES (?, ?, ?, ?)", (serial, *receipt, json.dumps(outcomes)))
-    db.execute("DELETE FROM receipts WHERE serial <= ?", (serial - limits.REMEMBERED_CHANGES,))
+    row = (latest + changes, *receipt, json.dumps(answer))
+    db.execute("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?)", row)
+    db.execute("DELETE FROM receipts WHERE serial <= ?", (row[0] - limits.REMEMBERED_CHANGES,))

@@ -1,45 +1,58 @@
 """The client's end of a control stream."""
 
 import warnings
+from collections import deque
+from contextlib import suppress
+from secrets import token_hex
 from threading import RLock
 from typing import Self
 
 from grpc import StatusCode
 from numpy.typing import ArrayLike
 
+from evolve import InputError
+from serve import limits
 from serve.channel import Channel
+from serve.duplex import Duplex
 from serve.encoding import Encoder
-from serve.errors import ServiceError
-from serve.transport import Duplex
+from serve.errors import ServiceError, code_of, error_of
 from serve.v1 import quickstudy_pb2 as pb
 from serve.wire import Array, output_of
+
+STEP_BYTES = (
+    2**20
+)  # of experience that travel with one step, so that a backlog delays none for long
 
 
 class Stream:
     """A control loop's connection to one unit: `with unit.stream() as stream: ...`.
 
     A step that fails raises and is not repeated, since its input is stale by then. The next step
-    connects again.
+    connects again, and brings whatever experience the server has not confirmed.
     """
 
     def __init__(self, channel: Channel, encode: Encoder, unit: str, steps: int) -> None:
-        self.revision = 0  # of the unit that gave the latest prediction
+        self.revision, self.digest = 0, ""  # of the unit and the model behind the latest prediction
         self._channel, self._encode = channel, encode
-        self._opening = pb.ControlRequest(model=encode.model, unit=unit, steps=steps)
-        self._experience: list[pb.Experience] = []
+        self._opening = pb.ControlRequest(
+            model=encode.model, unit=unit, steps=steps, stream_id=token_hex(16)
+        )
+        self._confirmed = 0
+        self._sent: deque[pb.Experience] = deque()  # on this call, and not yet confirmed
+        self._unsent: deque[pb.Experience] = deque()
         self._call: Duplex | None = None
+        self._failure: Exception | None = None
         self._warned = False
         self._lock = RLock()
-        channel.call("GetModel", pb.GetModelRequest(model=encode.model))  # waits out a restart
-        self._exchange(pb.ControlRequest())
+        channel.retry(lambda: self._exchange(pb.ControlRequest()))
 
     def predict(self, x: ArrayLike) -> Array:
         """As `RemoteUnit.predict`, at a fraction of the cost."""
         response = self._exchange(pb.ControlRequest(input=self._encode.tensor("x", x)))
-        self.revision = response.revision
-        if response.learning_error and not self._warned:
+        self.revision, self.digest = response.revision, response.digest
+        if self._failure and not self._warned:
             self._warned = True
-            warnings.warn(f"learning in flight failed: {response.learning_error}", stacklevel=2)
+            warnings.warn(f"learning in flight failed: {self._failure}", stacklevel=2)
         return output_of(response)
 
     def adapt(self, x: ArrayLike, y: ArrayLike) -> None:
@@ -53,39 +66,75 @@ class Stream:
         self._queue(self._encode.transitions(observations, actions, next_observations))
 
     def close(self) -> None:
-        """Return once all that the stream brought is learnt and stored, or raise why it is not."""
+        """Return once all that the stream brought is stored, or raise why it is not.
+
+        After a failure to reach the server, it may be called again.
+        """
         with self._lock:
-            if self._experience:
-                self._exchange(pb.ControlRequest())
+            if self._sent or self._unsent:
+                self._channel.retry(self._flush)
             call, self._call = self._call, None
             if call:
-                call.exchange(None)
+                with suppress(ServiceError, InputError):  # nothing depends on it any more
+                    call.exchange(None)
+            if self._failure:
+                raise self._failure
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, kind: object, failure: BaseException | None, _: object) -> None:
         if failure is None:
             self.close()
-        elif self._call:
-            self._call.cancel()
+        elif isinstance(failure, Exception) and not isinstance(failure, ServiceError):
+            try:
+                self.close()
+            except (ServiceError, InputError) as error:
+                failure.add_note(f"The stream's experience was not all stored: {error}")
+        else:  # Ctrl-C, or a server that does not answer: this must not wait
+            self._call = None
+            if self._sent or self._unsent:
+                failure.add_note("Some experience is unconfirmed; close() the stream to store it.")
 
     def _queue(self, experience: pb.Experience) -> None:
+        limits.at_most(
+            limits.MESSAGE_BYTES - STEP_BYTES, experience.ByteSize(), "bytes of experience"
+        )
         with self._lock:
-            self._experience.append(experience)
+            self._unsent.append(experience)
+
+    def _flush(self) -> None:
+        while self._unsent or not self._call:
+            self._exchange(pb.ControlRequest())
+        call, self._call = self._call, None
+        call.exchange(None)
+        self._confirm(self._confirmed + len(self._sent))
+
+    def _confirm(self, count: int) -> None:
+        while self._confirmed < count and self._sent:
+            self._sent.popleft()
+            self._confirmed += 1
 
     def _exchange(self, request: pb.ControlRequest) -> pb.ControlResponse:
         with self._lock:
             # A call is kept only after a whole step, so no step can get an earlier one's answer.
             call, self._call = self._call, None
             if call is None:
+                self._unsent, self._sent = self._sent + self._unsent, deque()
                 request.MergeFrom(self._opening)
+                request.first_experience = self._confirmed
                 call = self._channel.control()
-            if self._experience:
-                request.experience.extend(self._experience)
-                self._experience.clear()
+            room = STEP_BYTES
+            while self._unsent and room > 0:
+                self._sent.append(self._unsent.popleft())
+                request.experience.append(self._sent[-1])
+                room -= self._sent[-1].ByteSize()
             answer = call.exchange(request.SerializeToString())
             if answer is None:
                 raise ServiceError("the server ended the stream", StatusCode.UNAVAILABLE)
+            response = pb.ControlResponse.FromString(answer)
+            if response.learning_error and not self._failure:
+                self._failure = error_of(code_of(response.learning_code), response.learning_error)
+            self._confirm(response.confirmed)
             self._call = call
-        return pb.ControlResponse.FromString(answer)
+        return response

@@ -1,225 +1,156 @@
-"""Units: predicting with them, and changing them durably."""
+"""Units as predictions need them: in memory, and adapted under the model now served."""
 
 import logging
-import os
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from threading import Condition, Lock, Semaphore
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from threading import Lock
 
 import numpy as np
-from grpc import StatusCode
+from grpc import ServicerContext, StatusCode
 
-from evolve import InputError, Model
-from serve import limits
+from evolve import Model, advance
+from serve import limits, records
 from serve.cache import Cache, Unit
+from serve.cancellation import Cancellation
 from serve.errors import ServiceError
-from serve.repository import Repository, Served, interface
-from serve.store import Changes, Outcome, Receipt, Record, Store
+from serve.repository import Repository, Served
+from serve.scheduling import Cores
+from serve.store import Outcome, Record, Store
 from serve.wire import Array
 
 log = logging.getLogger(__name__)
 
-BLOCK = 4_096  # rows
+BLOCK = 4_096  # rows in one run of ONNX Runtime
+REFRESHED = 200  # units in one commit, so that an interrupted call has not worked in vain
 
 
 class Units:
-    """A change claims its units, learns, commits, and only then shows in the cache.
+    """No prediction waits for another unit's work, or for a commit."""
 
-    Predictions claim nothing, except once for each unit after its model has been replaced.
-    """
-
-    def __init__(self, models: Repository, store: Store, window: int, cache_size: int) -> None:
-        self.models, self.store, self.window = models, store, window
-        self.cache = Cache(cache_size)
-        self._claimed: set[tuple[str, str]] = set()
-        self._released = Condition()
+    def __init__(self, models: Repository, store: Store, cache_size: int) -> None:
+        self.models, self.store, self.cache, self.cores = models, store, Cache(cache_size), Cores()
         # Held from reading a record to caching it, which could else undo a newer one's entry.
         self._filling = Lock()
-        # More learners than cores would gain nothing and keep predictions from their turn.
-        self._learners = Semaphore(max(2, os.cpu_count() or 2))
 
-    def predict(self, served: Served, name: str, x: Array) -> tuple[Array, int]:
+    def predict(
+        self, served: Served, name: str, x: Array, context: ServicerContext
+    ) -> tuple[Array, int]:
         """The outputs, and the revision of the unit that gave them. No name means no unit."""
         model = served.model
         limits.at_most(limits.ROWS, x.size // len(model.inputs), "rows")
-        y, revision = self.predict_checked(served, name, model.check_inputs(x))
+        y, revision = self.predict_checked(served, name, model.check_inputs(x), context)
         return (y[0] if len(y) == 1 and x.ndim < 2 else y), revision
 
-    def predict_checked(self, served: Served, name: str, rows: Array) -> tuple[Array, int]:
+    def predict_checked(
+        self, served: Served, name: str, rows: Array, context: ServicerContext
+    ) -> tuple[Array, int]:
         model = served.model
         if not name:
             return _run(model, rows, None), 0
         unit = self.cache.get(served.name, name)
         if unit is None or unit.record.digest != model.digest:
-            (unit,) = self.get(served, [name])
+            (unit,) = self.get(served, [name], context)
         if unit.bound is None:
-            unit.bound = model.runtime.bind(_plastic(model, [unit])[0])
+            unit.bound = model.runtime.bind(plastic_of(model, [unit])[0])
         return _run(model, rows, unit.bound), unit.record.outcome.revision
 
-    def predict_fleet(self, served: Served, names: Sequence[str], x: Array) -> Array:
-        return served.model.predict_each(x, _plastic(served.model, self.get(served, names)))
-
-    def export(self, served: Served, name: str) -> bytes:
-        (unit,) = self.get(served, (name,))
-        return served.model.to_bytes(_plastic(served.model, [unit])[0])
-
-    def get(self, served: Served, names: Sequence[str]) -> list[Unit]:
+    def get(self, served: Served, names: Sequence[str], context: ServicerContext) -> list[Unit]:
         """The units as they are under this version of the model."""
         units = [self.cache.get(served.name, name) or self._load(served, name) for name in names]
         digest = served.model.digest
-        stale = {n for n, unit in zip(names, units, strict=True) if unit.record.digest != digest}
+        stale = {n: u for n, u in zip(names, units, strict=True) if u.record.digest != digest}
         if not stale:
             return units
-        fresh = self._readapt(served, stale)
+        fresh = self._readapt(served, stale, Cancellation(context))
         return [fresh.get(name, unit) for name, unit in zip(names, units, strict=True)]
 
-    def adapt(
-        self,
-        served: Served,
-        rows: Mapping[str, Array],
-        steps: int,
-        receipt: Receipt | None = None,
-        wanted: Callable[[], bool] = lambda: True,
-    ) -> list[Outcome]:
-        """Append each unit's rows to its window and learn from the window; all or none."""
-        with self._claim(served, rows):
-            if (outcomes := self.store.recall(receipt)) is not None:
-                return outcomes
-            changes = {}
-            for name, new in rows.items():
-                window = _appended(self.store.window(served.name, name), new, self.window)
-                revision = self._revision(served, name) + 1
-                with self._learners:
-                    if not wanted():
-                        raise ServiceError("the caller has gone", StatusCode.CANCELLED)
-                    with naming(name, len(rows)):
-                        record = _learnt(served.model, window, steps, revision, time.time())
-                changes[name] = record, window.tobytes()
-            self._commit(served, changes, receipt)
-            return [record.outcome for record, _ in changes.values()]
-
-    def reset(self, served: Served, name: str, receipt: Receipt | None) -> None:
-        with self._claim(served, [name]):
-            if self.store.recall(receipt) is None:
-                revision = self._revision(served, name)
-                record = _inherited(served.model, revision + 1, time.time())
-                self._commit(served, {name: (record, b"")} if revision else {}, receipt)
-
-    def delete(self, served: Served, name: str, receipt: Receipt | None) -> None:
-        with self._claim(served, [name]):
-            if self.store.recall(receipt) is None:
-                if not self._revision(served, name):
-                    raise unknown_unit(served, name)
-                self._commit(served, {name: None}, receipt)
-
-    def _revision(self, served: Served, name: str) -> int:
-        record = self.store.record(served.name, name)
-        return record.outcome.revision if record else 0
+    def show(self, served: Served, committed: Mapping[str, Record]) -> None:
+        with self._filling:
+            for name, record in committed.items():
+                self.cache.put(served.name, name, Unit(record))
 
     def _load(self, served: Served, name: str) -> Unit:
         limits.check_name(name)
         with self._filling:
-            unit = Unit(self.store.record(served.name, name) or _inherited(served.model))
+            unit = Unit(self.store.record(served.name, name) or records.inherited(served.model))
             self.cache.put(served.name, name, unit)
         return unit
 
-    def _readapt(self, served: Served, names: set[str]) -> dict[str, Unit]:
-        """Learn again, from their windows, the units that another version of the model taught."""
-        model, records, changes = served.model, {}, {}
-        with self._claim(served, names):
-            for name in names:
-                record = self.store.record(served.name, name) or _inherited(model)
-                if record.digest != model.digest:
-                    *_, samples, steps, revision = record.outcome
-                    window = self.store.window(served.name, name)
-                    if samples:
-                        # Writable, or Numba would compile the kernel again for a read-only array.
-                        rows = np.frombuffer(bytearray(window), "<f8").reshape(samples, -1)
-                        with naming(name, len(names)):
-                            record = _learnt(model, rows, steps, revision, record.updated)
-                    else:
-                        record = _inherited(model, revision, record.updated)
-                    changes[name] = record, window
-                records[name] = record
-            try:
-                if changes:
-                    self.store.commit(served.name, changes)
-            except ServiceError as error:  # nothing is lost: the windows give the same again
-                log.warning("re-adapted units were not stored: %s", error)
-            return self._show(served, records)
-
-    def _commit(self, served: Served, changes: Changes, receipt: Receipt | None) -> None:
-        if interface(self.models.get(served.name).model) != interface(served.model):
-            raise ServiceError("another model has taken this one's name", StatusCode.ABORTED)
-        self.store.commit(served.name, changes, receipt)
-        deleted = _inherited(served.model)
-        self._show(served, {name: kept[0] if kept else deleted for name, kept in changes.items()})
-
-    def _show(self, served: Served, records: Mapping[str, Record]) -> dict[str, Unit]:
-        units = {name: Unit(record) for name, record in records.items()}
-        with self._filling:
-            for name, unit in units.items():
-                self.cache.put(served.name, name, unit)
-        return units
-
-    @contextmanager
-    def _claim(self, served: Served, names: Iterable[str]) -> Iterator[None]:
-        """Wait until all of these units are free and take them at once, which cannot deadlock."""
-        keys = {(served.name, name) for name in names}
-        for _, name in keys:
-            limits.check_name(name)
-        with self._released:
-            self._released.wait_for(lambda: self._claimed.isdisjoint(keys))
-            self._claimed |= keys
+    def _readapt(
+        self, served: Served, stale: Mapping[str, Unit], cancellation: Cancellation
+    ) -> dict[str, Unit]:
+        """Learn again from the windows. Nothing is locked: a change that comes meanwhile wins."""
+        fresh, unstored = {}, []
         try:
-            yield
+            for name, unit in stale.items():
+                old, window = self.store.unit(served.name, name)
+                new = old or records.inherited(served.model)
+                if old and old.digest != served.model.digest:
+                    new = self._relearn(
+                        served.model, name, old, window, len(stale) > 1, cancellation
+                    )
+                fresh[name] = Unit(new)
+                if self.models.served.get(served.name) is served:
+                    self.cache.replace(served.name, name, unit, fresh[name])
+                    unstored += [(name, old, new)] if old and new is not old else []
+                if len(unstored) == REFRESHED:
+                    self._refresh(served, unstored)
         finally:
-            with self._released:
-                self._claimed -= keys
-                self._released.notify_all()
+            self._refresh(served, unstored)
+        return fresh
 
+    def _relearn(
+        self,
+        model: Model,
+        name: str,
+        old: Record,
+        window: bytes | None,
+        queue: bool,
+        cancellation: Cancellation,
+    ) -> Record:
+        samples, steps = old.outcome.samples, old.outcome.steps
+        revision = records.revision_under(model, old)
+        new = records.inherited(model, revision, old.updated)
+        try:
+            state = records.to_state(model, name, old, window)
+        except ServiceError as error:  # one unit's loss must not fail a fleet's call
+            outcome = Outcome(
+                0.0, 0.0, samples, steps, revision, "unexplained", str(error), samples
+            )
+            new = new._replace(outcome=outcome)
+        else:
+            if samples:
+                # One unit alone may be a control loop's, which must not queue behind a fleet.
+                with (
+                    self.cores.turn(model, samples, steps, cancellation) if queue else nullcontext()
+                ):
+                    state = advance(model, state, state.rows[:0], steps, samples, cancellation.flag)
+                cancellation.check()
+                new = records.to_record(model, state, revision, old.updated)
+        return new._replace(window_crc=old.window_crc, capacity=old.capacity)
 
-@contextmanager
-def naming(unit: str, units_in_call: int) -> Iterator[None]:
-    """In a fleet call, say whose data is at fault."""
-    try:
-        yield
-    except InputError as error:
-        if units_in_call == 1:
-            raise
-        raise InputError(f"unit {unit[: limits.NAME_LENGTH]!r}: {error}") from None
+    def _refresh(self, served: Served, changes: list[tuple[str, Record, Record]]) -> None:
+        try:
+            if changes:
+                self.store.refresh(served.name, changes)
+        except ServiceError as error:  # nothing is lost: the windows give the same again
+            log.debug("re-adapted units were not stored: %s", error)
+        changes.clear()
 
 
 def unknown_unit(served: Served, name: str) -> ServiceError:
     return ServiceError(f"model {served.name!r} has no unit {name!r}", StatusCode.NOT_FOUND)
 
 
-def _run(model: Model, rows: Array, bound: Any) -> Array:
+def plastic_of(model: Model, units: Sequence[Unit]) -> Array:
+    """A row of plastic weights for each unit."""
+    joined = bytearray().join([unit.record.plastic for unit in units])
+    return np.frombuffer(joined, model.plastic.dtype).reshape(len(units), model.plastic.size)
+
+
+def _run(model: Model, rows: Array, bound: dict[str, Array] | None) -> Array:
     """In blocks, or each layer's values for a million rows would be in memory at once."""
     if len(rows) <= BLOCK:
         return model.runtime.predict(rows, bound)
     blocks = np.split(rows, range(BLOCK, len(rows), BLOCK))
     return np.concatenate([model.runtime.predict(block, bound) for block in blocks])
-
-
-def _appended(window: bytes, rows: Array, size: int) -> Array:
-    earlier = np.frombuffer(window, "<f8").reshape(-1, rows.shape[1])
-    return np.concatenate([earlier, rows[-size:]], dtype="<f8")[-size:]
-
-
-def _learnt(model: Model, window: Array, steps: int, revision: int, updated: float) -> Record:
-    plastic, done = model.learn(window, steps)
-    outcome = Outcome(done.loss_before, done.loss_after, done.samples, done.steps, revision)
-    return Record(outcome, updated, model.digest, plastic.tobytes())
-
-
-def _inherited(model: Model, revision: int = 0, updated: float = 0.0) -> Record:
-    return Record(Outcome(revision=revision), updated, model.digest, model.plastic.tobytes())
-
-
-def _plastic(model: Model, units: Sequence[Unit]) -> Array:
-    """A row of plastic weights for each unit."""
-    joined = bytearray().join([unit.record.plastic for unit in units])
-    return np.frombuffer(joined, model.plastic.dtype).reshape(len(units), model.plastic.size)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from evolve.errors import InputError
+from evolve.names import folded
 from evolve.net.model import Model
-from evolve.net.onnx_file import FORMAT_VERSION
 from evolve.problems import problem_class
+from evolve.problems.base import same_data
 from evolve.runs.settings import pick
 from evolve.shapes import Array
 
@@ -27,9 +28,11 @@ def evaluate(
     for setting in changes.keys() - kind.Settings.model_fields.keys():
         raise InputError(f"{setting} is not a setting of the problem {model.problem}")
     problem = kind(name, pick(kind.Settings, settings | changes))
-    if (problem.inputs, problem.outputs) != (model.inputs, model.outputs):
+    if list(map(folded, problem.inputs + problem.outputs)) != list(
+        map(folded, model.inputs + model.outputs)
+    ):
         raise InputError(f"{name} does not have the inputs and outputs of this model")
-    if problem.digest != model.card.data_digest and problem.kind == "table":
+    if problem.kind == "table" and not same_data(model.card.data_digest, problem.digest):
         raise InputError(
             f"{name} is not the table that this model was evolved from, so its test units may "
             "have been trained on"
@@ -50,5 +53,6 @@ def description(model: Model) -> dict[str, Any]:
         "slopes": spread(genome.slopes),
         "step_sizes": spread(genome.plasticity.step_sizes),
     }
-    last = {name: metadata.pop(name) for name in ("settings", "scores")}
-    return {"format_version": FORMAT_VERSION, **metadata, "net": net, **last}
+    settings, scores = metadata.pop("settings"), metadata.pop("scores")
+    whose = "scores_of_parent_model" if model.card.adapted else "scores"
+    return {**metadata, "net": net, "settings": settings, whose: scores}

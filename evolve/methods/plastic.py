@@ -21,6 +21,7 @@ from evolve.options import Hidden, Options, Stream
 from evolve.problems.base import Family, Problem
 
 FOUNDERS = 4  # times the population
+FOUNDER_SCALES = [0.9**k for k in range(40)]  # at the last, no hidden neuron is left
 LAMARCK = 0.02  # c of equation 2 in Hüsken and Sendhoff, at the start
 SLOPE_RATE = 0.3  # beside 1 for the weights
 PARSIMONY = 0.02  # a net of twice the weights must be 1.4% better
@@ -63,21 +64,26 @@ class Plastic(Method):
         return 1 if size == 1 else max(size, 2 * round(size * FOUNDERS * 0.75**generation / 2))
 
     def start(self, rng: Rng) -> State:
-        hidden, shape = self.settings.hidden, new_seed(rng)
-        founders = []
+        shape, founders = new_seed(rng), []
         for _ in range(self._size(0)):
             if self.settings.evolve_topology:
-                founders.append(self.problem.founder(rng, hidden))
+                founders.append(self._founder(rng))
             else:
-                founder = self.problem.founder(np.random.default_rng(shape), hidden)
-                founders.append(operators.redraw_weights(founder, rng))
-        small = [net for net in founders if len(net.weights) <= self._max_weights]
-        if not small:
-            raise InputError(
-                f"the first nets have {len(founders[0].weights)} weights or so, which is over "
-                f"max_weights; raise it, or set smaller hidden layers"
-            )
-        return State(small)
+                founders.append(
+                    operators.redraw_weights(self._founder(np.random.default_rng(shape)), rng)
+                )
+        return State(founders)
+
+    def _founder(self, rng: Rng) -> Genome:
+        """Drawn again, ever smaller, until it has few enough weights."""
+        for scale in FOUNDER_SCALES:
+            founder = self.problem.founder(rng, self.settings.hidden, scale)
+            if len(founder.weights) <= self._max_weights:
+                return founder
+        raise InputError(
+            f"the smallest net for this problem has {len(founder.weights)} weights, which is over "
+            "max_weights; raise it" + ", or set smaller hidden layers" * bool(self.settings.hidden)
+        )
 
     def ask(self, state: State, generation: int, rng: Rng) -> list[Job]:
         seed = new_seed(rng)  # rivals meet the same members, so luck does not tell them apart

@@ -1,7 +1,7 @@
 """The genome: everything that a net inherits, and the flat form of it that the kernels read."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -40,6 +40,7 @@ class Net(NamedTuple):
     squashed: Array
     output_offsets: Array
     output_scales: Array
+    limits: Array
     floor: float  # a neuron's lowest value: −1 for tanh, 0 for the logistic
     bounded: bool
 
@@ -63,7 +64,8 @@ class Genome:
     A feature is `coefficient · (input[column] − offset)`, through tanh if `squashed`: this is the
     renormalisation of Schoenauer and Ronald. A neuron is `F(slope · Σ weight · source)`, where F is
     tanh if `centred` and else the logistic. Outputs skip F unless `bounded`, and reach the user's
-    units as `output_offsets + output_scales · value`.
+    units as `output_offsets + output_scales · value`. Predictions are clipped to `limits`, which
+    has a row of (lowest, highest) for each output, or no rows.
 
     `step_sizes` holds each weight's initial iRprop+ Δ; a weight with 0 is not plastic. `pull` and
     `noise` are the prior of `evolve.net.rprop.learn`.
@@ -84,6 +86,7 @@ class Genome:
     bounded: bool = False
     pull: float = 0.0
     noise: float = 0.0
+    limits: Array = field(default_factory=lambda: np.empty((0, 2)))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -160,6 +163,7 @@ class Genome:
             self.squashed,
             self.output_offsets,
             self.output_scales,
+            self.limits.astype(self.dtype, order="C"),
             -1.0 if self.centred else 0.0,
             self.bounded,
         )
@@ -205,6 +209,7 @@ class Frame:
     centred: bool = True
     bounded: bool = False
     dtype: str = "float32"
+    limits: Sequence[Sequence[float]] = ()
 
     def layered(
         self,
@@ -243,4 +248,5 @@ class Frame:
             slopes=np.ones(edges[-1] - edges[1], self.dtype),
             centred=self.centred,
             bounded=self.bounded,
+            limits=np.array(self.limits, self.dtype).reshape(-1, 2),
         )

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from math import inf
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,12 +13,13 @@ from evolve.adaptation import Adaptation, check_steps
 from evolve.errors import InputError, ModelError
 from evolve.net.genome import Genome
 from evolve.net.jit import entry_point
-from evolve.net.landers import learn_plants, possible_plants
+from evolve.net.landers import learn_transitions
 from evolve.net.onnx_file import MAX_FILE_BYTES, Card, decode, encode
 from evolve.net.predict import predict, predict_each
+from evolve.net.rprop import NEVER
 from evolve.net.runtime import OVERFLOW, Runtime
 from evolve.net.samples import learn_samples
-from evolve.shapes import Array, as_rows
+from evolve.shapes import Array, as_rows, by_name
 
 
 class Model:
@@ -32,6 +34,9 @@ class Model:
         self.problem, self.learns_from = self.card.problem, self.card.learns_from
         self.inputs, self.outputs = self.card.inputs, self.card.outputs
         self.dtype = self.genome.dtype
+        self.row_width = len(self.inputs) * (1 + (self.learns_from == "transitions")) + len(
+            self.outputs
+        )
         self._data, self._plastic_genes = data, self.genome.plasticity.links.genes
         self.plastic = self.genome.genes[self._plastic_genes]
         self.plastic.flags.writeable = False
@@ -42,6 +47,9 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._data,)
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -77,6 +85,25 @@ class Model:
             "plastic_weights": len(self.plastic),
         }
 
+    @property
+    def scales(self) -> dict[str, tuple[float, float]]:
+        """The centre and spread of each column of labelled samples, as the net standardises it."""
+        genome = self.genome
+        if self.learns_from != "samples":
+            return {}
+        features = zip(
+            genome.columns, genome.offsets, genome.coefficients, genome.squashed, strict=True
+        )
+        found = {
+            self.inputs[k]: (float(at), 1 / abs(float(by)))
+            for k, at, by, steep in features
+            if by and not steep
+        }
+        targets = zip(
+            genome.output_offsets.tolist(), np.abs(genome.output_scales).tolist(), strict=True
+        )
+        return found | dict(zip(self.outputs, targets, strict=True))
+
     def to_bytes(self, plastic: Array | None = None) -> bytes:
         """The ONNX file, with a unit's weights if given."""
         if plastic is None or np.array_equal(plastic, self.plastic):
@@ -104,7 +131,11 @@ class Model:
         if not self._predict(self.genome.net, genes, rows, y):
             self.check_inputs(x)
             raise InputError(OVERFLOW)
-        return y[0] if len(y) == 1 and (x.ndim if ready else np.ndim(x)) < 2 else y
+        return (
+            y[0]
+            if len(y) == 1 and (x.ndim if ready else np.ndim(by_name("x", x, self.inputs))) < 2
+            else y
+        )
 
     def predict_each(self, x: Array, plastic: Array) -> Array:
         """Predict for row i of `x` with the plastic weights in row i of `plastic`."""
@@ -152,27 +183,36 @@ class Model:
             raise InputError(f"there are no {kind} to adapt to")
         return np.concatenate(list(columns.values()), axis=1, dtype=np.float64)
 
-    def learn(self, rows: Array, steps: int) -> tuple[Array, Adaptation]:
-        """The plastic weights after `steps` iRprop+ steps on a window, from the inherited ones."""
+    def learn(
+        self, rows: Array, steps: int, new: int = 0, stop: Array = NEVER
+    ) -> tuple[Array, Adaptation]:
+        """The plastic weights after `steps` iRprop+ steps on a window, from the inherited ones.
+
+        Its last `new` rows are refused if they cannot be learnt. Setting `stop[0]` ends it early.
+        """
         genome, steps, rows = (
             self.genome,
             check_steps(steps),
             np.ascontiguousarray(rows, np.float64),
         )
-        width = len(self.inputs) * (1 + (self.learns_from == "transitions")) + len(self.outputs)
-        if self.learns_from is None or rows.shape[1:] != (width,) or not len(rows):
+        if self.learns_from is None or rows.shape[1:] != (self.row_width,) or not len(rows):
             raise InputError(f"a window of shape {rows.shape} does not fit this model")
         if self.learns_from == "transitions":
-            genes, before, after = learn_plants(genome, possible_plants(rows), steps)
-        else:
-            genes, before, after = learn_samples(
-                genome.net, genome.genes, genome.plasticity, rows, None, steps
-            )
+            genes, report = learn_transitions(genome, rows, steps, stop)
+            return genes[self._plastic_genes], report
+        genes, before, after = learn_samples(
+            genome.net, genome.genes, genome.plasticity, rows, None, steps, stop
+        )
+        if before < np.inf:
             scale = genome.output_variance
-            before, after = before * scale, after * scale
-        if not before < np.inf:
+            report = Adaptation(before * scale, after * scale, len(rows), steps)
+            return genes[self._plastic_genes], report
+        if new and self.learn(rows[-new:], 0)[1].health != "ok":
             raise InputError("the loss overflows: the data are far outside the model's range")
-        return genes[self._plastic_genes], Adaptation(before, after, len(rows), steps)
+        reason = "The window holds samples far outside the model's range."
+        return self.plastic, Adaptation(
+            inf, inf, len(rows), steps, "unexplained", reason, len(rows)
+        )
 
     def warm_up(self) -> None:
         """Compile the kernels, or load them from the cache, so that no later call has to."""
@@ -180,9 +220,11 @@ class Model:
         x[0, self.genome.columns] = self.genome.offsets
         self.predict_each(x, self.plastic[None].copy())
         if self.learns_from == "samples":
-            self.learn(self.sample_rows(x, self.genome.output_offsets), 0)
+            rows = self.sample_rows(x, self.genome.output_offsets)
         elif self.learns_from == "transitions":
-            self.learn(self.transition_rows(x, [0.0], x), 0)
+            rows = self.transition_rows([1000.0, 0.0, 100.0], [0.0], [1000.25, 1.0, 97.5])
+        if self.learns_from and not self.learn(rows, 1)[1].loss_after < inf:
+            raise ModelError("the net cannot learn: its loss overflows on ordinary data")
 
     def _check_agreement(self) -> None:
         """The graph predicts and the metadata's net learns, so they must be the same net."""

@@ -9,14 +9,16 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import to_json
 
 from evolve.errors import ModelError
 from evolve.net.genome import MAX_NEURONS, MAX_WEIGHTS, Genome
-from evolve.net.onnx_graph import build_graph, slots
+from evolve.net.onnx_graph import OPERATORS, build_graph, slots
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # in version 1, outputs have no limits
 OPSET, IR_VERSION = 17, 8
 MAX_FILE_BYTES = 64 * 2**20
+MAX_CARD_BYTES = 2**20  # a listing of models must fit in a message
 PREFIX = "quickstudy."
 
 Index = Annotated[int, Field(ge=0, lt=2**31)]
@@ -28,6 +30,7 @@ class Card(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
+    format_version: int = FORMAT_VERSION
     problem: str
     inputs: tuple[str, ...] = Field(min_length=1)
     outputs: tuple[str, ...] = Field(min_length=1)
@@ -93,8 +96,8 @@ def encode(genome: Genome, card: Card) -> bytes:
         bounded=genome.bounded,
     )
     header = {
-        "format_version": FORMAT_VERSION,
         **card.model_dump(mode="json"),
+        "format_version": FORMAT_VERSION,
         "topology": topology.model_dump(),
         "step_sizes": genome.step_sizes.tolist(),
         "prior": {"pull": float(genome.pull), "noise": float(genome.noise)},
@@ -113,15 +116,16 @@ def decode(data: bytes) -> tuple[Genome, Card]:
         raise ModelError("the file is corrupt, or is not ONNX") from None
     if not proto.graph.node:
         raise ModelError("the file is empty or corrupt: it holds no ONNX graph")
-    if any(
-        node.attribute and node.op_type not in ("Gather", "Concat") for node in proto.graph.node
-    ):
+    if any(node.op_type not in OPERATORS for node in proto.graph.node):
         raise ModelError("the file is not a quickstudy model: its graph has other operators")
     if any(map(onnx.external_data_helper.uses_external_data, proto.graph.initializer)):
         raise ModelError("the file keeps tensors in external files, which is not allowed")
     try:
         header = _header(proto)
         card = Card(**{field: getattr(header, field) for field in Card.model_fields})
+        # This raises for text that JSON cannot hold, and for nesting without end.
+        if len(to_json(card.model_dump(mode="json"))) > MAX_CARD_BYTES:
+            raise ModelError(f"the file's metadata is over {MAX_CARD_BYTES // 2**20} MiB")
         return _genome(header, proto.graph), card
     except ModelError:
         raise
@@ -129,7 +133,7 @@ def decode(data: bytes) -> tuple[Genome, Card]:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise ModelError(f"the file's metadata is corrupt: {where} {first['msg']}") from None
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise ModelError(f"the file is corrupt: {error}") from None
 
 
@@ -141,10 +145,10 @@ def _header(proto: onnx.ModelProto) -> _Header:
     }
     if "format_version" not in fields:
         raise ModelError("the file is ONNX, but not a quickstudy model: it lacks the metadata")
-    if fields["format_version"] != FORMAT_VERSION:
+    if fields["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise ModelError(
             f"the file has format version {fields['format_version']}, and this quickstudy reads "
-            f"version {FORMAT_VERSION}: upgrade quickstudy"
+            f"up to version {FORMAT_VERSION}: upgrade quickstudy"
         )
     return _Header(**fields)
 
@@ -153,22 +157,26 @@ def _genome(header: _Header, graph: onnx.GraphProto) -> Genome:
     tensors = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     dtype = np.dtype("float64" if tensors["output.scales"].dtype == np.float64 else "float32")
 
-    def tensor(name: str, *shape: int) -> Any:
+    def tensor(name: str, *shape: int, finite: bool = True) -> Any:
         found = tensors.get(name)
         if found is None or (found.shape, found.dtype) != (shape, dtype):
             raise ValueError(f"it lacks a {dtype} tensor {name!r} of shape {shape}")
-        if not np.isfinite(found).all():
+        if np.isnan(found).any() or (finite and np.isinf(found).any()):
             raise ValueError(f"its tensor {name!r} holds NaN or inf")
         return found.copy()
 
-    net = header.topology
+    net, outputs = header.topology, len(header.outputs)
+    ends = ("output.lowest", "output.highest") if "output.lowest" in tensors else ()
+    limits = [tensor(name, outputs, finite=False) for name in ends]
+    if header.learns_from and not tensor("output.scales", outputs).all():
+        raise ValueError("an output has a scale of 0, so it cannot learn")
     blank = Genome(
         columns=np.array(net.columns, np.int32),
         offsets=tensor("renormalisation.offsets", len(net.columns)),
         coefficients=np.zeros(len(net.columns), dtype),
         squashed=np.array(net.squashed, bool),
-        output_offsets=tensor("output.offsets", len(header.outputs)),
-        output_scales=tensor("output.scales", len(header.outputs)),
+        output_offsets=tensor("output.offsets", outputs),
+        output_scales=tensor("output.scales", outputs),
         sources=np.array(net.sources, np.int32),
         targets=np.array(net.targets, np.int32),
         weights=np.zeros(len(net.sources), dtype),
@@ -176,6 +184,7 @@ def _genome(header: _Header, graph: onnx.GraphProto) -> Genome:
         slopes=np.zeros(net.neurons, dtype),
         centred=net.activation == "tanh",
         bounded=net.bounded,
+        limits=np.array(limits, dtype).T.reshape(-1, 2),
     )
     genes = blank.genes.copy()
     for name, held in slots(blank).items():

@@ -8,6 +8,10 @@ from onnx import GraphProto, helper, numpy_helper
 from evolve.net.genome import BIAS, Genome
 from evolve.shapes import Array
 
+# All that `build_graph` uses. A file with any other is not run.
+OPERATORS = {"Add", "Clip", "Concat", "Gather", "Gemm", "Max", "Min", "Mul", "Sigmoid", "Sub"}
+OPERATORS |= {"Tanh", "Where"}
+
 
 class Layer(NamedTuple):
     """Neurons of one depth, computed by one matrix product; missing connections are zeros in it."""
@@ -104,7 +108,11 @@ def build_graph(genome: Genome, inputs: int) -> GraphProto:
         lowest = constant("head.lowest", np.array(genome.net.floor, genome.dtype))
         x = apply("Clip", "clipped", x, lowest, constant("head.highest", np.ones((), genome.dtype)))
     x = apply("Mul", "scaled", x, constant("output.scales", genome.output_scales))
-    apply("Add", "output", x, constant("output.offsets", genome.output_offsets))
+    shifted = "shifted" if len(genome.limits) else "output"
+    x = apply("Add", shifted, x, constant("output.offsets", genome.output_offsets))
+    if len(genome.limits):
+        x = apply("Max", "raised", x, constant("output.lowest", genome.limits[:, 0]))
+        apply("Min", "output", x, constant("output.highest", genome.limits[:, 1]))
 
     kind = helper.np_dtype_to_tensor_dtype(genome.dtype)
     return helper.make_graph(

@@ -22,8 +22,11 @@ def _predict_block(
     for column in range(x.shape[1]):
         poison += total(row(ends, column) * 0.0)
     for index in range(out.shape[1]):
-        put(ends, index, output(net, y, index))
-        poison += total(row(ends, index) * 0.0)
+        value = output(net, y, index)
+        poison += total(value * 0.0)
+        if len(net.limits):
+            value = min(max(value, net.limits[index, 0]), net.limits[index, 1])
+        put(ends, index, value)
         for lane in range(count):
             out[start + lane, index] = ends[index, lane]
     return isfinite(poison)

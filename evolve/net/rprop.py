@@ -12,6 +12,7 @@ from evolve.shapes import Array
 
 GROWTH, SHRINKAGE, MAX_STEP_SIZE = 1.2, 0.5, 50.0
 PRIOR_SAMPLES = 2.0  # how many samples' worth of trust the inherited noise level gets
+NEVER = np.zeros(1, bool)  # a flag to stop that nobody sets
 
 
 def objective(task: Any, net: Net, genes: Array, wanted: Links | None, work: Work) -> float:
@@ -30,12 +31,14 @@ class Learner(NamedTuple):
     moves: Array
     inherited: Array
     best: Array
+    stop: Array  # one flag, which another thread may set to end the learning
 
 
 @allocating
-def new_learner(plasticity: Plasticity) -> Learner:
+def new_learner(plasticity: Plasticity, stop: Array | None = None) -> Learner:
     state = np.zeros((5, len(plasticity.step_sizes)), plasticity.step_sizes.dtype)
-    return Learner(state[0], state[1], state[2], state[3], state[4])
+    flag = np.zeros(1, np.bool_) if stop is None else stop
+    return Learner(state[0], state[1], state[2], state[3], state[4], flag)
 
 
 @inline
@@ -105,6 +108,8 @@ def learn(
             best_merit, after = merit, error
             for k, gene in enumerate(plastic):
                 learner.best[k] = genes[gene]
+        if learner.stop[0]:
+            break
         irprop_plus(learner, work.gradient, cost > last_cost)
         last_cost = cost
         for k, gene in enumerate(plastic):

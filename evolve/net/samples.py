@@ -70,11 +70,17 @@ def error_gradient(net: Net, genes: Array, rows: Array) -> tuple[float, Array]:
 
 @kernel
 def learn_samples(
-    net: Net, genes: Array, plasticity: Plasticity, rows: Array, check: Array | None, steps: int
+    net: Net,
+    genes: Array,
+    plasticity: Plasticity,
+    rows: Array,
+    check: Array | None,
+    steps: int,
+    stop: Array | None = None,
 ) -> tuple[Array, float, float]:
     """The learnt genes, and the error before and after. Rows to `check` on pick the best step."""
     learnt, task = genes.copy(), as_samples(net, rows)
-    learner, work = new_learner(plasticity), new_work(net, genes)
+    learner, work = new_learner(plasticity, stop), new_work(net, genes)
     if check is None:
         before, after = learn(task, None, net, learnt, plasticity, steps, learner, work)
     else:

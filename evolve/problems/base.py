@@ -1,7 +1,8 @@
 """What a problem gives the methods, the loop and the reports."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +13,17 @@ from evolve.net.lifetime import assess
 from evolve.net.model import Model
 from evolve.options import Options, Stream
 from evolve.shapes import Array
+
+
+def digest_of(rows: Array, *others: Array) -> str:
+    """Of the rows as float32 has them and then, if they are finer than that, as they are."""
+    forms = [rows] if rows.dtype == np.float32 else [rows.astype(np.float32), rows]
+    return "".join(sha256(b"".join(a.data for a in (form, *others))).hexdigest() for form in forms)
+
+
+def same_data(recorded: str, digest: str) -> bool:
+    """As far as the recorded digest can tell: a float32 model knows only the first half."""
+    return digest.startswith(recorded)
 
 
 class Problem(ABC):
@@ -78,6 +90,12 @@ class FamilySettings(Options):
     steps: int = Field(10, ge=1, le=1_000)
 
 
+def scaled(widths: Iterable[int], scale: float) -> list[int]:
+    """Narrower layers. A second one is dropped first, since it would only be a bottleneck."""
+    narrower = [round(width * scale) for width in widths]
+    return [width for width in narrower[: None if scale > 0.25 else 1] if width]
+
+
 class Family(Problem):
     """A problem with gradients, whose nets adapt to each member."""
 
@@ -85,8 +103,13 @@ class Family(Problem):
     regimen: Regimen
 
     @abstractmethod
-    def founder(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
-        """A random net of a random promising shape, for `plastic` to start from."""
+    def founder(
+        self, rng: np.random.Generator, hidden: Sequence[int] | None = None, scale: float = 1.0
+    ) -> Genome:
+        """A random net of a random promising shape, for `plastic` to start from.
+
+        A `scale` under 1 shrinks every part of it but the `hidden` layers that were asked for.
+        """
 
     @abstractmethod
     def episodes(self, genome: Genome, rng: np.random.Generator) -> Any:

@@ -1,14 +1,14 @@
 """A user's own family: a class with `inputs`, `outputs` and `sample(rng, n)`."""
 
-import hashlib
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from evolve.errors import InputError, RunError, describe
-from evolve.problems.labelled import Sampled, SampledSettings, Units
-from evolve.shapes import Array, as_rows, check_resolution
+from evolve.problems.base import digest_of
+from evolve.problems.labelled import Sampled, SampledSettings
+from evolve.shapes import Array, as_rows
 
 
 class Custom(Sampled):
@@ -26,7 +26,7 @@ class Custom(Sampled):
         except Exception as error:
             raise InputError(f"cannot load the problem {name}: {describe(error)}") from error
         super().__init__(name, settings)
-        self.digest = hashlib.sha256(self.training.rows.data).hexdigest()
+        self.digest = digest_of(self.training.rows)
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers need only the drawn members, so they need not have the user's code."""
@@ -39,11 +39,11 @@ class Custom(Sampled):
         if not len(x) == len(y) == n:
             raise InputError(f"sample() was asked for {n} rows and gave {len(x)} x, {len(y)} y")
         if max(np.abs(x).max(), np.abs(y).max()) > 1e30:
-            raise InputError("sample() gave a value too large for float32")
+            raise InputError("sample() gave a value past the limit of 1e30")
         order = rng.permutation(n)  # a simulator may well give them sorted
         return x[order], y[order]
 
-    def members(self, members: int, rows: int, rng: np.random.Generator) -> Units:
+    def _draw(self, members: int, rows: int, rng: np.random.Generator) -> list[Array]:
         units, failed, cause = [], 0, ""
         for _ in range(members):
             try:
@@ -54,10 +54,7 @@ class Custom(Sampled):
                 raise RunError(f"{self.name} fails on most members: {cause}")
         if failed:
             self.notes.append(f"Left out {failed} of {members} members that failed: {cause}")
-        columns = np.concatenate(units[:1_000]).T
-        for name, values in zip(self.inputs + self.outputs, columns, strict=True):
-            check_resolution(name, values)
-        return Units.of(units)
+        return units
 
 
 def _names(given: Any) -> tuple[str, ...]:

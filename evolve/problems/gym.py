@@ -1,23 +1,26 @@
 """`gym:ENV_ID`: a policy for a Gymnasium env. The loss is minus the mean return."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
-from functools import partial
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from threading import Lock
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.spaces import Box, Discrete
 from pydantic import Field
 
 import lander_env  # noqa: F401  (registers its envs)
 from evolve.errors import InputError, RunError, describe
 from evolve.net.genome import Feature, Frame, Genome
+from evolve.net.jit import entry_point
 from evolve.net.model import Model
 from evolve.net.predict import predict
 from evolve.options import Options, Stream
 from evolve.problems.control import Control, Effort
-from evolve.shapes import Array
+from evolve.shapes import Array, precision_for
 
 MAX_WIDTH = 500  # observations, and actions
 STEPS = 4_000_000  # of the env in a default run, if every episode lasted to its time limit
@@ -25,11 +28,14 @@ POPULATION = 24
 SCALING_STEPS = 4_000  # of random actions, to find the observations' scale
 VALIDATION_EPISODES = 10  # for each of an evaluation
 TEST_EPISODES = 100
-AT_ONCE = 8  # envs that step side by side, to share a call of the net
-UNBOUNDED = 1e6  # an action's bound beyond this stands for none
+UNBOUNDED = 2e6  # an action's range wider than this stands for none
+ALIKE = "The env ignores its seed, so every test episode is the same one."
 FAILED = "Nets failed in validation"
 
 Policy = Callable[[Array], Array]
+
+# Instances of an env may share one simulator, so a process never has two of them at work.
+_SIMULATOR = Lock()
 
 
 class GymSettings(Options):
@@ -58,28 +64,22 @@ class GymProblem(Control):
                 f"cannot make {name}: {error if known else describe(error)}"
             ) from error
         with closing(env):
-            assert env.spec is not None
-            self._spec, self._actions = env.spec, _checked_actions(name, env.action_space)
-            width, longest = _checked_width(name, env.observation_space), env.spec.max_episode_steps
+            self._spec, self._actions = _recipe(env), _checked_actions(name, env.action_space)
+            width = _checked_width(name, env.observation_space)
+            longest = self._spec.max_episode_steps
             if longest is None:
                 raise InputError(
                     f"{name} has no time limit, so an episode might never end; "
                     "give it one with --set max_episode_steps=N"
                 )
             self._frame = _frame(_explore(name, env, width), self._actions)
-            exact = _ignores_seeds(env)
+            self._exact = exact = _ignores_seeds(env)
         self.inputs = tuple(f"observation{i}" for i in range(width))
         if isinstance(self._actions, Discrete):
             self.outputs = tuple(f"score{self._actions.start + i}" for i in range(self._actions.n))
         else:
             self.outputs = tuple(f"action{i}" for i in range(self._actions.low.size))
-            if (
-                not self._frame.bounded
-                and np.isfinite([self._actions.low, self._actions.high]).any()
-            ):
-                self.notes.append(
-                    "Some actions are unbounded, so the model bounds none: clip them."
-                )
+        self._limits = np.array(self._frame.limits, self._frame.dtype).T
         self._episodes = settings.episodes or (1 if exact else 4)
         evaluations = max(STEPS // (self._episodes * longest), 10 * POPULATION)
         self.effort = Effort(
@@ -96,55 +96,78 @@ class GymProblem(Control):
 
     def losses(self, template: Genome, population: Array, seed: int) -> Array:
         seeds = _seeds(Stream.TRAINING, seed, self._episodes)
-        policies = (partial(_kernel_policy, template, genes) for genes in population)
+        policies = (_kernel_policy(template, genes) for genes in population)
         return np.array([-self.returns(policy, seeds).mean() for policy in policies])
 
     def validate(self, genome: Genome) -> float:
         seeds = _seeds(Stream.VALIDATION, 0, VALIDATION_EPISODES * self._episodes)
         try:
-            return -float(self.returns(partial(_kernel_policy, genome, genome.genes), seeds).mean())
+            return -float(self.returns(_kernel_policy(genome, genome.genes), seeds).mean())
         except Exception as error:  # this net cannot win, but the search can go on
             if not any(note.startswith(FAILED) for note in self.notes):
                 self.notes.append(f"{FAILED}: {describe(error)}")
             return np.inf
 
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
-        returns = self.returns(model.runtime.predict, _seeds(Stream.TEST, seed, TEST_EPISODES))
+        def policy(observation: Array) -> Array:
+            x = _checked(observation, len(self.inputs))[None].astype(model.dtype)
+            y: Array = model.runtime.predict(x)[0]
+            # A file of format 1 has no limits of its own.
+            return y.clip(*self._limits) if len(self._limits) else y
+
+        returns = self.returns(policy, _seeds(Stream.TEST, seed, TEST_EPISODES))
+        alike = self._exact and not np.ptp(returns)
+        if alike and ALIKE not in self.notes:
+            self.notes.append(ALIKE)
         return {
             "mean_return": float(returns.mean()),
             "standard_error": float(returns.std(ddof=1) / np.sqrt(len(returns))),
             "worst_return": float(returns.min()),
-            "episodes": len(returns),
+            "episodes": 1 if alike else len(returns),
         }
 
     def returns(self, policy: Policy, seeds: Sequence[int]) -> Array:
-        """An episode's return for each seed, in new envs that no earlier net has touched."""
-        with ExitStack() as stack:
-            envs = [stack.enter_context(gymnasium.make(self._spec)) for _ in seeds[:AT_ONCE]]
-            batches = (seeds[start : start + AT_ONCE] for start in range(0, len(seeds), AT_ONCE))
-            returns = np.concatenate([self._play(envs, policy, batch) for batch in batches])
+        """An episode's return for each seed, in a new env that no earlier net has touched."""
+        with _SIMULATOR, gymnasium.make(self._spec) as env:
+            returns = np.array([self._play(env, policy, seed) for seed in seeds])
         if not np.isfinite(returns).all():
             raise RunError("the env gave a reward of NaN or inf")
         return returns
 
-    def _play(self, envs: Sequence[Any], policy: Policy, seeds: Sequence[int]) -> list[float]:
-        live = {i: envs[i].reset(seed=seed)[0] for i, seed in enumerate(seeds)}
-        returns = [0.0] * len(seeds)
-        while live:
-            actions = self._act(policy(_checked_rows(list(live.values()), len(self.inputs))))
-            for i, action in zip(list(live), actions, strict=True):
-                live[i], reward, ended, timed_out, _ = envs[i].step(action)
-                returns[i] += np.asarray(reward).item()
-                if ended or timed_out:
-                    del live[i]
-        return returns
+    def _play(self, env: gymnasium.Env[Any, Any], policy: Policy, seed: int) -> float:
+        space, total, done = self._actions, 0.0, False
+        observation, _ = env.reset(seed=seed)
+        while not done:
+            outputs = policy(
+                observation if type(observation) is np.ndarray else np.array(observation)
+            )
+            if isinstance(space, Discrete):
+                action: Any = int(space.start + outputs.argmax())
+            else:
+                action = outputs.reshape(space.shape).astype(space.dtype)
+            observation, reward, ended, timed_out, _ = env.step(action)
+            total += reward if type(reward) is float else np.asarray(reward).item()
+            done = ended or timed_out
+        return total
 
-    def _act(self, outputs: Array) -> Iterable[Any]:
-        space = self._actions
-        if isinstance(space, Discrete):
-            return map(int, space.start + outputs.argmax(axis=1))
-        actions = outputs.reshape(-1, *space.shape).astype(space.dtype)
-        return list(np.minimum(np.maximum(actions, space.low), space.high))
+
+def _recipe(env: gymnasium.Env[Any, Any]) -> EnvSpec:
+    """What makes `env` again, also in a process where it is not registered.
+
+    Its own spec will not do: that lists wrappers which its entry point adds by itself.
+    """
+    made = env.unwrapped.spec
+    assert made is not None
+    spec = gymnasium.spec(made.id)
+    maker: Any = spec.entry_point
+    if isinstance(maker, str):
+        maker = load_env_creator(maker)
+    return replace(
+        spec,
+        entry_point=maker,
+        max_episode_steps=env.spec.max_episode_steps if env.spec else None,
+        disable_env_checker=True,
+    )
 
 
 def _seeds(stream: Stream, seed: int, count: int) -> list[int]:
@@ -162,7 +185,7 @@ def _explore(name: str, env: gymnasium.Env[Any, Any], width: int) -> Array:
             done = False
             while not done and len(seen) < SCALING_STEPS:
                 observation, _, ended, timed_out, _ = env.step(env.action_space.sample())
-                seen.append(_checked_rows([observation], width)[0])
+                seen.append(_checked(observation, width))
                 done = ended or timed_out
         except Exception as error:
             if seed >= 20 and not seen:
@@ -191,20 +214,35 @@ def _ignores_seeds(env: gymnasium.Env[Any, Any]) -> bool:
         return False
 
 
-def _kernel_policy(genome: Genome, genes: Array, observations: Array) -> Array:
-    outputs = np.empty((len(observations), len(genome.output_scales)), genome.dtype)
-    if not predict(genome.net, genes, observations, outputs):
+def _kernel_policy(genome: Genome, genes: Array) -> Policy:
+    """Its outputs hold until its next call."""
+    x = np.empty((1, genome.columns.max() + 1), genome.dtype)
+    y = np.empty((1, len(genome.output_scales)), genome.dtype)
+    net, run, inputs, outputs = (
+        genome.net,
+        entry_point(predict, genome.net, genes, x, y),
+        x[0],
+        y[0],
+    )
+
+    def policy(observation: Array) -> Any:
+        if observation.shape == inputs.shape:
+            inputs[:] = observation
+            if run(net, genes, x, y):
+                return outputs
+        _checked(observation, len(inputs))
         raise RunError("the net's output overflowed")
-    return outputs
+
+    return policy
 
 
-def _checked_rows(observations: list[Any], width: int) -> Array:
-    rows = np.array(observations, np.float32)
-    if rows.shape[1:] != (width,):
-        raise RunError(f"the env gave an observation of shape {rows.shape[1:]}, not ({width},)")
-    if not np.isfinite(rows).all():
+def _checked(observation: Any, width: int) -> Array:
+    values = np.array(observation, float)
+    if values.shape != (width,):
+        raise RunError(f"the env gave an observation of shape {values.shape}, not ({width},)")
+    if not np.isfinite(values).all():
         raise RunError("the env gave an observation of NaN or inf")
-    return rows
+    return values
 
 
 def _checked_width(name: str, space: gymnasium.Space[Any]) -> int:
@@ -238,14 +276,33 @@ def _kind(space: gymnasium.Space[Any]) -> str:
 
 def _frame(observations: Array, actions: Box | Discrete[Any]) -> Frame:
     """Standardised observations. Actions that are all bounded come through a tanh."""
+    # Values that float32 holds exactly were no finer in the env.
+    with np.errstate(over="ignore"):
+        fine = observations[:, (observations != observations.astype(np.float32)).any(axis=0)]
+    dtype = precision_for(fine, [len(fine)])
+    observations = observations.astype(dtype).astype(float)
     mean, spread = observations.mean(axis=0), observations.std(axis=0)
-    spread = np.where(spread > 1e-6 * np.abs(mean) + 1e-30, spread, np.maximum(np.abs(mean), 1.0))
+    varies = (np.ptp(observations, axis=0) > 0) & (
+        spread > np.spacing(np.abs(mean).astype(dtype)) / 8
+    )
+    spread = np.where(varies, spread, np.maximum(np.abs(mean), 1.0))
     features = [Feature(column, mean[column], 1 / spread[column]) for column in range(len(mean))]
     if isinstance(actions, Discrete):
-        return Frame(features, [0.0] * int(actions.n), [1.0] * int(actions.n))
-    low, high = (bound.ravel().astype(float) for bound in (actions.low, actions.high))
-    bounded = (low > -UNBOUNDED) & (high < UNBOUNDED)
-    nearest = np.clip(0.0, low, high)
-    low, high = np.where(bounded, low, nearest - 1), np.where(bounded, high, nearest + 1)
-    middle, reach = ((low + high) / 2).tolist(), ((high - low) / 2).tolist()
-    return Frame(features, middle, reach, bounded=bool(bounded.all()))
+        return Frame(features, [0.0] * int(actions.n), [1.0] * int(actions.n), dtype=dtype.name)
+    ends = np.array([actions.low.ravel(), actions.high.ravel()], float)
+    bounded, nearest = ends[1] / 2 - ends[0] / 2 < UNBOUNDED / 2, np.clip(0.0, *ends)
+    low, high = np.where(bounded, ends, [nearest - 1, nearest + 1])
+    if actions.dtype != np.float32:
+        dtype = np.promote_types(dtype, precision_for(np.array([low, high]), [2]))
+    with np.errstate(over="ignore"):
+        limits = ends.astype(dtype)
+    outside = [limits[0] < ends[0], limits[1] > ends[1]]  # by rounding
+    limits = np.where(outside, np.nextafter(limits, limits[::-1]), limits)
+    return Frame(
+        features,
+        ((low + high) / 2).tolist(),
+        ((high - low) / 2).tolist(),
+        bounded=bool(bounded.all()),
+        dtype=dtype.name,
+        limits=limits.T.tolist(),
+    )

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from pydantic import Field
 
 from evolve.adaptation import WINDOW
@@ -18,23 +19,23 @@ from evolve.net.lanes import LANES
 from evolve.net.model import Model
 from evolve.net.pool import Pool
 from evolve.options import Options, Stream
-from evolve.problems.base import Exam, Family, FamilySettings, Regimen
-from evolve.shapes import Array
+from evolve.problems.base import Exam, Family, FamilySettings, Regimen, scaled
+from evolve.shapes import Array, precision_for
 
 TEST_EPISODES, TEST_ROWS = 2_000, 200
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """Unit u has `rows[starts[u] : starts[u + 1]]`: float32, inputs then targets, two at least."""
+    """Unit u has `rows[starts[u] : starts[u + 1]]`: inputs then targets, two at least."""
 
     rows: Array
     starts: Array
 
     @classmethod
-    def of(cls, units: Sequence[Array]) -> Self:
+    def of(cls, units: Sequence[Array], dtype: DTypeLike = np.float32) -> Self:
         """Each unit's rows must come in random order."""
-        return cls(np.concatenate(units, dtype=np.float32), np.cumsum([0, *map(len, units)]))
+        return cls(np.concatenate(units, dtype=dtype), np.cumsum([0, *map(len, units)]))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -104,7 +105,9 @@ class Labelled(Family):
                 for a, b in pairwise(edges)
                 if b - a > 1e-5 * spread[column]
             ]
-        return Frame(features, mean[inputs:].tolist(), spread[inputs:].tolist())
+        return Frame(
+            features, mean[inputs:].tolist(), spread[inputs:].tolist(), dtype=sample.dtype.name
+        )
 
     def _with_contexts(
         self, frame: Frame, hidden: Sequence[int], contexts: int, rng: np.random.Generator
@@ -126,28 +129,33 @@ class Labelled(Family):
     def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
         return self._with_contexts(self.frame(), (8,) if hidden is None else hidden, 2, rng)
 
-    def founder(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
-        hidden = rng.choice([16, 20, 24], 2).tolist() if hidden is None else hidden
-        contexts = int(rng.choice(self.contexts))
-        return self._with_contexts(self.frame(rng.choice(self.knots)), hidden, contexts, rng)
+    def founder(
+        self, rng: np.random.Generator, hidden: Sequence[int] | None = None, scale: float = 1.0
+    ) -> Genome:
+        hidden = scaled(rng.choice([16, 20, 24], 2), scale) if hidden is None else hidden
+        contexts = max(1, round(rng.choice(self.contexts) * scale))
+        frame = self.frame(int(rng.choice(self.knots) * scale**2))
+        return self._with_contexts(frame, hidden, contexts, rng)
 
-    def _pool(self, units: Units, samples: int, varied: float = 0.0, noise: float = 0.0) -> Pool:
+    def _pool(
+        self, genome: Genome, units: Units, samples: int, varied: float = 0.0, noise: float = 0.0
+    ) -> Pool:
         rows = units.rows
-        lesson = lane_blocks(-(-samples // LANES), rows.shape[1] + 1, rows)
-        exam = lane_blocks(1, rows.shape[1] + 1, rows)
+        lesson = lane_blocks(-(-samples // LANES), rows.shape[1] + 1, genome.weights)
+        exam = lane_blocks(1, rows.shape[1] + 1, genome.weights)
         return Pool(rows, units.starts, samples, varied, noise, lesson, exam)
 
     def episodes(self, genome: Genome, rng: np.random.Generator) -> Pool:
-        return self._pool(self.training, self.settings.samples, varied=0.25)
+        return self._pool(genome, self.training, self.settings.samples, varied=0.25)
 
     def validate(self, genome: Genome) -> float:
         """Mostly the error from the set number of samples; also from one, and from noisy ones."""
         units, samples = self.validation, self.settings.samples
         episodes = min(self.regimen.batches * self.regimen.episodes // 3, 100 * len(units))
         exams = [
-            Exam(self._pool(units, samples), episodes, 0.05, 1.0),
-            Exam(self._pool(units, 1), episodes // 5, 0.0, 0.1),
-            Exam(self._pool(units, samples, noise=1.5), episodes // 5, 0.0, 0.15),
+            Exam(self._pool(genome, units, samples), episodes, 0.05, 1.0),
+            Exam(self._pool(genome, units, 1), episodes // 5, 0.0, 0.1),
+            Exam(self._pool(genome, units, samples, noise=1.5), episodes // 5, 0.0, 0.15),
         ]
         return self._fitness(genome, genome.genes, exams, Stream.VALIDATION.rng(0))
 
@@ -167,7 +175,7 @@ def _errors(model: Model, lesson: Array, exam: Array, steps: int) -> list[Array]
     """ONNX Runtime's mean squared error in each target, before and after the lesson."""
     x, y = np.split(exam, [len(model.inputs)], axis=1)
     units = None, model.runtime.bind(model.learn(lesson, steps)[0])
-    predictions = (model.runtime.predict(np.ascontiguousarray(x), unit) for unit in units)
+    predictions = (model.runtime.predict(model.check_inputs(x), unit) for unit in units)
     return [np.square(predicted - y, dtype=float).mean(axis=0) for predicted in predictions]
 
 
@@ -186,7 +194,8 @@ class Sampled(Labelled):
         rows = 2 * max(settings.samples, LANES)
         if settings.members * rows * (len(self.inputs) + len(self.outputs)) > 500_000_000:
             raise InputError("members × samples × columns is over the limit; lower members")
-        self.training = self.members(settings.members, rows, Stream.TRAINING.rng(0))
+        drawn = self._draw(settings.members, rows, Stream.TRAINING.rng(0))
+        self.training = Units.of(drawn, precision_for(np.concatenate(drawn), [rows] * len(drawn)))
         self.validation = self.members(settings.members // 4, rows, Stream.VALIDATION.rng(1))
 
     @abstractmethod
@@ -200,4 +209,7 @@ class Sampled(Labelled):
         )
 
     def members(self, members: int, rows: int, rng: np.random.Generator) -> Units:
-        return Units.of([np.column_stack(self.sample(rng, rows)) for _ in range(members)])
+        return Units.of(self._draw(members, rows, rng), self.training.rows.dtype)
+
+    def _draw(self, members: int, rows: int, rng: np.random.Generator) -> list[Array]:
+        return [np.column_stack(self.sample(rng, rows)) for _ in range(members)]

@@ -25,7 +25,9 @@ from evolve.net.landers import Landers, learn_plants, new_jitter, possible_plant
 from evolve.net.lanes import LANES
 from evolve.net.model import Model
 from evolve.options import Stream
-from evolve.problems.base import Family, FamilySettings, Regimen
+from evolve.plants.belief import PRIOR
+from evolve.plants.identification import identify
+from evolve.problems.base import Family, FamilySettings, Regimen, scaled
 from evolve.shapes import Array
 from lander_env import physics
 
@@ -96,7 +98,7 @@ def _exams(transitions: int) -> _Exams:
         env.reset(seed=int(rng.integers(2**63)))
         count = NOISY_TRANSITIONS if noise else transitions
         rows = probe(env, count, rng, altitude=altitude, gravity=gravity, engine_gain=gain)
-        beliefs.append(possible_plants(np.hstack(rows, dtype=float)))
+        beliefs.append(possible_plants(identify(np.hstack(rows, dtype=float)).belief or PRIOR))
     return _Exams(plants, np.array(beliefs), blocks(LANES), new_jitter(rng))
 
 
@@ -120,8 +122,12 @@ class Lander(Family):
     def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
         return FRAME.layered((9,) if hidden is None else hidden, rng, step_size=0.006)
 
-    def founder(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
-        return self.new_net(rng, [int(rng.integers(8, 17))] if hidden is None else hidden)
+    def founder(
+        self, rng: np.random.Generator, hidden: Sequence[int] | None = None, scale: float = 1.0
+    ) -> Genome:
+        return self.new_net(
+            rng, scaled([int(rng.integers(8, 17))], scale) if hidden is None else hidden
+        )
 
     def episodes(self, genome: Genome, rng: np.random.Generator) -> Landers:
         blocks = (lane_rows(PLANT_ROWS, genome.weights) for _ in Landers._fields)

@@ -1,6 +1,5 @@
 """A user's table of measurements from many units."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from pandas import DataFrame
 from evolve.errors import InputError
 from evolve.net.genome import BIAS, Frame, Genome
 from evolve.problems import DATA_FRAME
-from evolve.problems.base import Regimen
+from evolve.problems.base import Regimen, digest_of
 from evolve.problems.labelled import Labelled, LabelledSettings, Units
 from evolve.tables.header import Columns
 from evolve.tables.measurements import Measurements, read_table
@@ -40,18 +39,18 @@ class Table(Labelled):
         # Real units have outliers among them, and a shorter usual reach leaves steps for those.
         self.regimen = Regimen(40, batches, episodes=8, unadapted=0.1, reach=2.0)
         self._varies = np.ptp(self.training.rows, axis=0) > 0
-        digest = hashlib.sha256(table.rows.data)
-        digest.update(table.sizes.astype("<i8").data)
-        self.digest = digest.hexdigest()
+        self.digest = digest_of(table.rows, table.sizes.astype("<i8"))
 
     @property
     def kind(self) -> str:
         return "table"
 
-    def founder(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
+    def founder(
+        self, rng: np.random.Generator, hidden: Sequence[int] | None = None, scale: float = 1.0
+    ) -> Genome:
         """New units often lie outside the known ones, where hidden neurons saturate. So inputs and
         contexts also reach the outputs directly, and the outputs' biases are plastic."""
-        genome = super().founder(rng, hidden)
+        genome = super().founder(rng, hidden, scale)
         linear = np.append(1 + np.flatnonzero(~genome.squashed), genome.contexts)
         sources, targets = np.meshgrid(linear, np.arange(genome.first_output, genome.nodes))
         last = genome.targets >= genome.first_output

@@ -12,12 +12,13 @@ from zipfile import BadZipFile
 import numpy as np
 
 from evolve.errors import RunError
-from evolve.files import write_atomically
+from evolve.files import make_folder, write_atomically
 from evolve.methods.base import State
 from evolve.net.genome import Genome
+from evolve.problems.base import same_data
 from evolve.runs.search import Search
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # in version 1, a genome has no limits
 GENOME_FIELDS = [field.name for field in fields(Genome)]
 
 
@@ -44,7 +45,7 @@ def save(path: Path, search: Search, identity: dict[str, Any]) -> None:
         parts |= {f"{key}/{name}": getattr(genome, name) for name in GENOME_FIELDS}
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, **parts)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     write_atomically(path, buffer.getvalue())
 
 
@@ -61,22 +62,22 @@ def load(path: Path, identity: dict[str, Any]) -> Search:
 
 
 def _check(path: Path, header: dict[str, Any], identity: dict[str, Any]) -> None:
-    if header["format_version"] != FORMAT_VERSION:
+    if header["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise RunError(
             f"the checkpoint {path} has format version {header['format_version']}, and this "
-            f"quickstudy reads version {FORMAT_VERSION}: upgrade quickstudy"
+            f"quickstudy reads up to version {FORMAT_VERSION}: upgrade quickstudy"
         )
     saved = header["identity"]
     for name in identity | saved:
         then, now = saved.get(name), identity.get(name)
-        if then != now:
+        if not (same_data(then or "", now or "") if name == "data" else then == now):
             change = "the data have changed" if name == "data" else f"{name} was {then}, not {now}"
             raise RunError(f"cannot resume from {path}: {change}")
 
 
 def _search(header: dict[str, Any], parts: Any) -> Search:
     def genome(key: str) -> Genome:
-        values = {name: parts[f"{key}/{name}"] for name in GENOME_FIELDS}
+        values = {n: parts[f"{key}/{n}"] for n in GENOME_FIELDS if f"{key}/{n}" in parts}
         return Genome(**{name: v if v.ndim else v.item() for name, v in values.items()})
 
     state = State(

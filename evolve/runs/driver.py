@@ -5,23 +5,20 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
-from evolve.errors import RunError, describe
+from evolve.errors import RunError
 from evolve.methods.base import Job, Method
 from evolve.runs import checkpoint
+from evolve.runs.progress import Console, Progress
 from evolve.runs.search import Attempt, Budget, Search, attempt, step
-from evolve.runs.workers import Workers
+from evolve.runs.workers import Tasks, Workers
 
 SLICE = 2.0  # seconds of work between checkpoints
-BAR = "{l_bar}{bar}| [{elapsed}<{remaining}{postfix}]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,44 +54,45 @@ class Outcome:
         return bool(self.signal or self.error)
 
 
-def drive(
-    plans: Sequence[Plan], workers: Workers, progress: bool = True, label: str = ""
-) -> Outcome:
+def drive(plans: Sequence[Plan], workers: Workers, console: Console, label: str = "") -> Outcome:
     """Workers get whole searches where there are many, and a generation's jobs where there is one.
 
-    Ctrl-C, SIGTERM or a failure ends it early; what was done by then is in the checkpoints.
+    A signal or a failure ends it early; what was done by then is in the checkpoints.
     """
     outcome = Outcome([plan.open() for plan in plans])
     pairs = zip(plans, outcome.searches, strict=True)
-    done = sum(search.spent(plan.budget) for plan, search in pairs)
-    bar = tqdm(desc=label, total=len(plans), initial=done, disable=not progress, bar_format=BAR)
-    with bar, _signals_into(outcome):
+    spent = [search.spent(plan.budget) for plan, search in pairs]
+    tasks = Tasks(workers, console.tell, lambda: outcome.stopped)
+    with Progress(console, label, len(plans), sum(spent)) as progress, _signals_into(outcome):
         try:
-            (_drive_one if len(plans) == 1 else _drive_many)(plans, outcome, workers, bar)
+            if len(plans) == 1:
+                _drive_one(plans[0], outcome, tasks, progress)
+            else:
+                _drive_many(plans, spent, outcome, tasks, progress)
         except RunError as error:
-            outcome.error = error
+            outcome.error = outcome.error or error
     return outcome
 
 
-def _drive_one(plans: Sequence[Plan], outcome: Outcome, workers: Workers, bar: Any) -> None:
-    (plan,), (search,) = plans, outcome.searches
-    method = plan.method
+def _drive_one(plan: Plan, outcome: Outcome, tasks: Tasks, progress: Progress) -> None:
+    (search,), method, workers = outcome.searches, plan.method, tasks.workers
 
     def run_jobs(jobs: list[Job]) -> list[Attempt]:
         if not workers.remote and (len(jobs) == 1 or not method.problem.releases_gil):
             return _attempt_all(method, jobs)
         # A message to a cluster costs far more than a call to a thread.
-        size = -(-len(jobs) // workers.count) if workers.remote else 1
-        batches = [jobs[start : start + size] for start in range(0, len(jobs), size)]
-        futures = [workers.executor.submit(_attempt_all, workers.share(method), b) for b in batches]
-        return [one for future in futures for one in _result(future)]
+        size = -(-len(jobs) // workers.count()) if workers.remote else 1
+        for start in range(0, len(jobs), size):
+            tasks.submit(start, _attempt_all, method, jobs[start : start + size])
+        batches = dict(tasks.next() for _ in range(len(tasks)))
+        return [one for start in sorted(batches) for one in batches[start]]
 
     saved = time.monotonic()
     try:
         while search.spent(plan.budget) < 1 and not outcome.stopped:
             step(method, search, run_jobs)
-            bar.set_postfix_str(f"generation {search.generation}, best {search.best:.3g}", False)
-            bar.update(search.spent(plan.budget) - bar.n)
+            detail = f"generation {search.generation}, best {search.best:.3g}"
+            progress.show(search.spent(plan.budget), detail)
             if search.generation == 1 or time.monotonic() > saved + SLICE:
                 plan.save(search)
                 saved = time.monotonic()
@@ -104,26 +102,24 @@ def _drive_one(plans: Sequence[Plan], outcome: Outcome, workers: Workers, bar: A
     plan.save(search)
 
 
-def _drive_many(plans: Sequence[Plan], outcome: Outcome, workers: Workers, bar: Any) -> None:
-    searches = outcome.searches
-    waiting = deque(i for i, plan in enumerate(plans) if searches[i].spent(plan.budget) < 1)
-    running: dict[Future[tuple[Search, RunError | None]], tuple[int, float]] = {}
-    # A cluster gets work ahead, to hide the time that messages take.
-    room = workers.count * (2 if workers.remote else 1)
-    while running or (waiting and not outcome.stopped):
-        while waiting and len(running) < room and not outcome.stopped:
+def _drive_many(
+    plans: Sequence[Plan], spent: list[float], outcome: Outcome, tasks: Tasks, progress: Progress
+) -> None:
+    searches, workers = outcome.searches, tasks.workers
+    waiting = deque(index for index, share in enumerate(spent) if share < 1)
+    while len(tasks) or (waiting and not outcome.stopped):
+        # A cluster gets work ahead, to hide the time that messages take.
+        room = workers.count() * (2 if workers.remote else 1)
+        while waiting and len(tasks) < room and not outcome.stopped:
             index = waiting.popleft()
-            plan, search = plans[index], searches[index]
-            spent, method = search.spent(plan.budget), workers.share(plan.method)
-            running[workers.executor.submit(_advance, method, search, plan.budget)] = index, spent
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            index, before = running.pop(future)
-            searches[index], error = _result(future)
+            tasks.submit(index, _advance, plans[index].method, searches[index], plans[index].budget)
+        if len(tasks):
+            index, (searches[index], error) = tasks.next()
             plans[index].save(searches[index])
             outcome.error = outcome.error or error
-            spent = searches[index].spent(plans[index].budget)
-            bar.update(min(spent - before, bar.total - bar.n))
-            if spent < 1:
+            spent[index] = searches[index].spent(plans[index].budget)
+            progress.show(sum(spent))
+            if spent[index] < 1:
                 waiting.append(index)
 
 
@@ -142,16 +138,9 @@ def _advance(method: Method, search: Search, budget: Budget) -> tuple[Search, Ru
     return search, None
 
 
-def _result(future: Future[Any]) -> Any:
-    try:
-        return future.result()
-    except Exception as error:
-        raise RunError(f"a worker failed: {describe(error)}") from error
-
-
 @contextmanager
 def _signals_into(outcome: Outcome) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM asks for a stop between generations; a second acts as usual."""
+    """The first signal asks for a stop between generations; a second acts as usual."""
     usual: dict[int, Any] = {}
 
     def restore() -> None:
@@ -163,7 +152,10 @@ def _signals_into(outcome: Outcome) -> Iterator[None]:
         restore()
 
     if threading.current_thread() is threading.main_thread():
-        usual = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+            numbers.append(signal.SIGHUP)  # but not under nohup
+        usual = {number: signal.signal(number, note) for number in numbers}
     try:
         yield
     finally:

@@ -7,6 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from evolve.errors import RunError
+from evolve.files import make_folder
 from evolve.runs import checkpoint
 from evolve.runs.driver import Plan
 
@@ -37,7 +38,7 @@ def check_free(folder: Path, resume: bool) -> None:
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Hold the folder against other runs. The lock dies with the process."""
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     try:
         lock = FileLock(folder / ".lock", blocking=False).acquire()
     except Timeout:

@@ -47,10 +47,12 @@ def write_results(
     model, told = Model.from_genome(best.winner, card), len(problem.notes)
     try:
         scores = _plain(problem.test(model))
-    except Exception as error:
+    except BaseException as error:
         write_atomically(out / folder.MODEL, model.to_bytes())
         for stale in (folder.SUMMARY, folder.REPORT):
             (out / stale).unlink(missing_ok=True)
+        if not isinstance(error, Exception):  # Ctrl-C
+            raise
         raise RunError(f"testing the winner failed: {describe(error)}") from error
     model = Model.from_genome(best.winner, card.model_copy(update={"scores": scores}))
     write_atomically(out / folder.MODEL, model.to_bytes())

@@ -2,14 +2,11 @@
 
 import os
 import platform
-import sys
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from tqdm import tqdm
 
 from evolve.errors import InputError, RunError, Stopped
 from evolve.files import write_atomically
@@ -18,6 +15,7 @@ from evolve.problems import DATA_FRAME, problem_class
 from evolve.problems.base import Problem
 from evolve.runs import folder
 from evolve.runs.driver import Outcome, Plan, drive
+from evolve.runs.progress import Console
 from evolve.runs.results import write_results
 from evolve.runs.search import Budget
 from evolve.runs.settings import MAY_CHANGE, Settings, as_toml, read_config
@@ -68,13 +66,9 @@ def run(
     layers = [read_config(out / folder.SETTINGS) if resume and _recorded(out) else {}]
     layers += [read_config(Path(config)) if config else {}, settings]
     parsed = Settings.parse(_merge(*layers))
-
-    def tell(text: str) -> None:
-        if progress:
-            tqdm.write(text, file=sys.stderr)
-
-    with announce_compiling(tell):
-        return _run(parsed, _build(parsed, table), out, resume, progress, tell)
+    console = Console(progress)
+    with announce_compiling(console.tell):
+        return _run(parsed, _build(parsed, table), out, resume, console)
 
 
 def _recorded(out: Path) -> bool:
@@ -103,10 +97,9 @@ def _run(
     problem: Problem,
     out: Path,
     resume: bool,
-    progress: bool,
-    tell: Callable[[str], None],
+    console: Console,
 ) -> dict[str, Any]:
-    own, flat = settings.run, settings.flat()
+    own, flat, tell = settings.run, settings.flat(), console.tell
     method = method_class(own.method)(problem, settings.method)
     if not (own.generations or own.seconds):
         flat["generations"] = method.generations
@@ -123,7 +116,7 @@ def _run(
         folder.check_free(out, resume)  # another run may have ended since the first look
         folder.check_resumable(out, plans)
         write_atomically(out / folder.SETTINGS, as_toml(flat, versions))
-        outcome = drive(plans, workers, progress, f"{own.method} on {problem.kind}")
+        outcome = drive(plans, workers, console, f"{own.method} on {problem.kind}")
         summary = None
         if not (resume or any(plan.path.exists() for plan in plans)):
             (out / folder.SETTINGS).unlink()  # nothing was done, so the folder is still free

@@ -18,8 +18,9 @@ from evolve.problems import problem_class
 
 Group = TypeVar("Group", bound=Options)
 
-# These say where and for how long a search runs. They do not change the path that it takes.
-MAY_CHANGE = ("workers", "scheduler", "generations", "seconds", "seeds")
+# These say where and for how long a search runs, or how to read data whose digest is checked.
+# They do not change the path that it takes.
+MAY_CHANGE = ("workers", "scheduler", "generations", "seconds", "seeds", "encoding", "missing")
 
 
 class RunSettings(Options):

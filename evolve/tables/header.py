@@ -1,20 +1,26 @@
 """Finding the header among a table's first rows, by the column names that the user gave."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from evolve.errors import InputError
+from evolve.names import folded, visible
 from evolve.options import Options
 from evolve.tables.numbers import MISSING, looks_numeric
 
 Names = str | tuple[str, ...]
 Rows = Sequence[Sequence[str]]
 MAX_LABEL_ROWS = 3  # under the header
+
+
+def _codes(given: object) -> object:
+    """Besides ["-200", "ERR"], take -200, [-200] and "-200,ERR"."""
+    codes = given if isinstance(given, list | tuple) else str(given).split(",")
+    return [str(code).strip() for code in codes]
 
 
 class Columns(Options):
@@ -25,6 +31,8 @@ class Columns(Options):
     inputs: Names | None = None
     decimal: Literal[".", ","] | None = None
     sheet: str | None = Field(None, coerce_numbers_to_str=True)
+    encoding: str | None = Field(None, coerce_numbers_to_str=True)  # of a text file; else UTF-8
+    missing: Annotated[tuple[str, ...], BeforeValidator(_codes)] | None = None  # or "none"
 
 
 @dataclass(frozen=True)
@@ -52,11 +60,6 @@ def listed(names: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(repr, names[:most])) + ", …" * (len(names) > most)
 
 
-def folded(name: str) -> str:
-    """A name without regard to letter case, spacing or how its accents are encoded."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
 def best_row(rows: Rows, columns: Columns) -> tuple[tuple[int, int], int]:
     """How well the likeliest header fits (names found, then cells of text), and its row."""
     wanted = {columns.unit}
@@ -66,9 +69,9 @@ def best_row(rows: Rows, columns: Columns) -> tuple[tuple[int, int], int]:
     fits = [
         (
             len(wanted.intersection(map(folded, filter(None, row)))),
-            sum(not looks_numeric(cell) for cell in row if cell),
+            len(row) if number == 0 and _counts(row) else sum(map(_is_word, row)),
         )
-        for row in rows
+        for number, row in enumerate(rows)
     ]
     best = max(fits, default=(0, 0))
     return best, fits.index(best) if fits else 0
@@ -78,7 +81,12 @@ def find_header(rows: Rows, columns: Columns) -> Header:
     if not any(map(any, rows)):
         raise InputError("the table is empty")
     row = best_row(rows, columns)[1]
-    names = [" ".join(cell.split()) for cell in rows[row]]
+    names = list(map(visible, rows[row]))
+    if _is_data(rows, row, columns):
+        raise InputError(
+            f"the table seems to have no header, since {listed(names)} look like data; add a first "
+            "row that names the columns"
+        )
     unit, targets = _position(columns.unit, names), _positions(columns.target, names)
     inputs = None if columns.inputs is None else _positions(columns.inputs, names)
     asked = [unit, *targets, *(inputs or [])]
@@ -86,6 +94,30 @@ def find_header(rows: Rows, columns: Columns) -> Header:
         if asked.count(position) > 1:
             raise InputError(f"{names[position]!r} is named twice among unit, target and inputs")
     return Header(names, unit, targets, inputs, row, _first_data_row(rows, row + 1, unit))
+
+
+def _is_word(cell: str) -> bool:
+    return bool(cell) and not looks_numeric(cell)
+
+
+def _counts(row: Sequence[str]) -> bool:
+    """Whether a row is 0, 1, 2, … or 1, 2, 3, …, as programs write for columns with no names."""
+    cells = [cell for cell in row if cell]
+    return any(cells == [str(k) for k in range(first, first + len(cells))] for first in (0, 1))
+
+
+def _is_data(rows: Rows, row: int, columns: Columns) -> bool:
+    """Names may be numbers, such as wavelengths. But a row that has them is no header if it has
+    no word at all, or if what should name the unit column also names one of the units."""
+    cells = rows[row]
+    if not any(map(looks_numeric, cells)) or (row == 0 and _counts(cells)):
+        return False
+    if not any(map(_is_word, cells)):
+        return True
+    words = [k for k, cell in enumerate(cells) if _is_word(cell)]
+    named = [k for k in words if folded(cells[k]) == folded(columns.unit)]
+    others = [other for other in rows if other != cells and len(other) == len(cells)]
+    return any(other[k] == cells[k] for other in others for k in named or words)
 
 
 def _first_data_row(rows: Rows, start: int, unit: int) -> int:
@@ -110,7 +142,7 @@ def _positions(given: Names, names: list[str]) -> list[int]:
 
 def _position(wanted: str, names: list[str]) -> int:
     found = [k for k, name in enumerate(names) if name and folded(name) == folded(wanted)]
-    found = [k for k in found if names[k] == wanted.strip()] or found
+    found = [k for k in found if names[k] == visible(wanted)] or found
     if len(found) > 1:
         raise same_name(names, found)
     if found:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from evolve.errors import InputError
-from evolve.shapes import Array, check_resolution
-from evolve.tables import screening
+from evolve.names import folded
+from evolve.shapes import Array, precision_for
+from evolve.tables import failed_readings, screening
 from evolve.tables.header import Columns, counted, listed, same_name
-from evolve.tables.numbers import as_numbers, holds_numbers
+from evolve.tables.numbers import Notation, as_numbers, holds_numbers, looks_numeric
 from evolve.tables.sources import Sheet, open_sheet
 from evolve.tables.split import TEST, TRAINING, assign, shuffled
 from evolve.tables.unit_names import NO_UNIT, number_units
@@ -20,7 +21,7 @@ MIN_UNITS = 3  # one each to train, to validate and to test
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """`rows` are float32, inputs then targets, grouped by unit.
+    """`rows` are inputs then targets, grouped by unit, and float32 where that resolves them.
 
     Unit u is called `names[u]`, has `sizes[u]` rows and belongs to `parts[u]`.
     """
@@ -39,7 +40,7 @@ def read_table(
 ) -> Measurements:
     """`shares` of the units are held out, for validation and for the test."""
     try:
-        return _Cleaning(open_sheet(source, columns), shares).finish()
+        return _Cleaning(open_sheet(source, columns), shares, columns.missing).finish()
     except InputError as error:
         where = Path(source) if isinstance(source, str) else "the DataFrame"
         raise InputError(f"{where}: {error}") from None
@@ -48,7 +49,13 @@ def read_table(
 class _Cleaning:
     """Rows only ever leave `kept`. Cells of rows that have left are not read, so cannot fail."""
 
-    def __init__(self, sheet: Sheet, shares: tuple[float, float]) -> None:
+    def __init__(
+        self, sheet: Sheet, shares: tuple[float, float], missing: tuple[str, ...] | None
+    ) -> None:
+        self.missing = set(map(folded, missing or ()))
+        self.all_is_data = missing is not None and self.missing <= {"none"}
+        numbers = pd.Series([code for code in self.missing if looks_numeric(code)], dtype="str")
+        self.codes = as_numbers(numbers, "missing", Notation(".", stated=True))
         self.header, self.notation, self.shares = sheet.header, sheet.notation, shares
         self.names, self.notes = sheet.header.names, sheet.header.notes
         self.cells, self.kept = sheet.cells, np.ones(len(sheet.cells), bool)
@@ -65,15 +72,19 @@ class _Cleaning:
         self.require(header.targets)
         inputs = header.inputs or self.choose_inputs()
         self.require(inputs)
+        if not self.all_is_data:
+            self.screen([*header.targets, *inputs])
         self.check(inputs)
 
         sizes = np.bincount(self.units[self.kept], minlength=len(self.unit_names))
-        rows = np.empty((sizes.sum(), len(inputs) + len(header.targets)), np.float32)
+        rows = np.empty((sizes.sum(), len(inputs) + len(header.targets)))
         for k, column in enumerate([*inputs, *header.targets]):
             rows[:, k] = self.values.pop(column)[self.kept] + 0.0  # −0 is 0
         rows = rows[shuffled(self.units[self.kept], rows)]
         unit_names, sizes = self.unit_names[sizes > 0], sizes[sizes > 0]
         parts = assign(len(sizes), self.shares)
+        trains = parts == TRAINING
+        rows = rows.astype(precision_for(rows[np.repeat(trains, sizes)], sizes[trains]), copy=False)
         x, y = (tuple(names[column] for column in group) for group in (inputs, header.targets))
         training, validation, test = np.bincount(parts)
         self.notes.append(
@@ -95,7 +106,7 @@ class _Cleaning:
         unit, target = self.header.unit, self.header.targets[0]
         rows = np.isin(self.units, np.flatnonzero(self.unit_names == self.names[unit]))
         cells = self.cells[target][rows].astype("str")
-        rows[rows] = cells.str.strip().str.lower() == self.names[target].lower()
+        rows[rows] = cells.fillna("").map(folded) == folded(self.names[target])
         return rows
 
     def drop_lone_rows(self) -> None:
@@ -113,10 +124,47 @@ class _Cleaning:
     def numbers(self, column: int) -> Array:
         if column not in self.values:
             self.values[column] = values = np.full(len(self.kept), np.nan)
-            cells = self.cells[column][self.kept]
-            values[self.kept] = as_numbers(cells, self.names[column], self.notation)
-            screening.check_range(self.names[column], values, self.cells.index)
+            name, cells = self.names[column], self.filled(column)[self.kept]
+            values[self.kept] = as_numbers(cells, name, self.notation)
+            for code in self.codes:  # as typed, or as a float32 column holds it
+                values[np.isin(values, [code, np.float32(code)])] = np.nan
+            if codes := not self.all_is_data and failed_readings.codes(values):
+                values[np.isin(values, codes)] = np.nan
+                self.notes.append(
+                    f"Took {', '.join(f'{code:.10g}' for code in codes)} in {name!r} for a failed "
+                    "reading. If every number is data, say --set missing=none."
+                )
+            screening.check_range(name, values, self.cells.index)
         return self.values[column]
+
+    def filled(self, column: int) -> pd.Series:
+        """A column's cells, with the user's words for a failed reading emptied."""
+        cells = self.cells[column]
+        if self.missing and cells.dtype.kind in "OU":
+            cells = cells.mask(cells.astype("str").str.strip().str.casefold().isin(self.missing))
+        return cells
+
+    def screen(self, columns: list[int]) -> None:
+        """Refuse what may be a code, and leave out what is absurd, unless the row explains it."""
+        for column in columns:
+            name, values = self.names[column], self.values[column][self.kept]
+            others = [self.values[other] for other in columns if other != column]
+            wild = np.zeros_like(self.kept)
+            wild[self.kept] = failed_readings.wild(values, self.units[self.kept])
+            for value in failed_readings.suspects(values):
+                rows = self.kept & (self.values[column] == value)
+                rest = (other[self.kept] for other in others)
+                if failed_readings.is_explained(rows[self.kept], value, rest):
+                    wild &= ~rows
+                elif not self.missing:
+                    raise InputError(
+                        f"{name!r} is {value:.10g} in {counted(rows.sum(), 'row')} "
+                        f"({listed(self.cells.index[rows].tolist())}), unlike its other values. If "
+                        f"that marks a failed reading, say --set missing={value:.10g}; if it is "
+                        "data, --set missing=none"
+                    )
+            self.drop(wild, f"with {name!r} absurdly far from all other values")
+        self.drop_lone_rows()
 
     def require(self, columns: list[int]) -> None:
         before = np.bincount(self.units[self.kept], minlength=len(self.unit_names))
@@ -143,7 +191,7 @@ class _Cleaning:
         for column, name in enumerate(names):
             if column in (header.unit, *header.targets):
                 continue
-            cells = self.cells[column]
+            cells = self.filled(column)
             if screening.UNNAMED.fullmatch(name):
                 refused += [f"number {column + 1} (no name)"] * bool(cells.notna().any())
                 continue
@@ -171,7 +219,6 @@ class _Cleaning:
 
     def check(self, inputs: list[int]) -> None:
         rows, targets = self.training_rows(), self.header.targets
-        numbers = self.cells.index[self.kept]
         if not any(np.ptp(self.values[column][rows]) for column in inputs):
             raise InputError("every input is constant in the training units")
         for column in [*targets, *inputs]:
@@ -182,8 +229,6 @@ class _Cleaning:
                 self.notes.append(
                     f"{name!r} is constant in the training units: the net ignores it."
                 )
-            check_resolution(name, values)
-            self.notes += screening.glitch_notes(name, self.values[column][self.kept], numbers)
             for target in targets * (column in inputs and len(inputs) > 1):
                 if screening.unexplained(values, self.values[target][rows]) < 1e-4:
                     self.notes.append(

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from evolve.errors import InputError
+from evolve.names import visible
 from evolve.shapes import Array
 
 _WORDS = ("NA", "N/A", "N.A.", "NaN", "-NaN", "NULL", "None", "<NA>", "NaT")
@@ -32,10 +33,12 @@ MISSING = frozenset(
     }
     | {spell(word) for word in _WORDS for spell in (str, str.lower, str.upper, str.title)}
 )
+ADVICE = "correct or empty the cell, or name it with --set missing=VALUE"
 FLAGS = {"true": "1", "false": "0"}
 SAMPLE = 1_000  # cells that tell what a column holds
 
 _GAP = "[ \u00a0\u2009\u202f'’]"
+_INVISIBLE = "[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
 _OTHER = {".": ",", ",": "."}
 # A number with each decimal mark. Its thousands may be set apart by the other mark, or by a gap.
 _SYNTAX = {
@@ -74,7 +77,7 @@ def holds_numbers(cells: pd.Series) -> bool:
     if cells.dtype.kind not in "OU":
         return cells.dtype.kind in "iuf"
     filled = cells.dropna()
-    texts = [str(cell).strip() for cell in filled.iloc[:: 1 + len(filled) // SAMPLE]]
+    texts = [visible(str(cell)) for cell in filled.iloc[:: 1 + len(filled) // SAMPLE]]
     numeric = [looks_numeric(text) for text in texts if text not in MISSING]
     return 2 * sum(numeric) >= len(numeric)
 
@@ -86,11 +89,15 @@ def as_numbers(cells: pd.Series, name: str, notation: Notation) -> Array:
     if isinstance(cells.dtype, pd.StringDtype):
         return _parse(cells, name, notation)
     objects, values = cells.to_numpy(object), np.full(len(cells), np.nan)
-    kinds = {kind: issubclass(kind, Real | Decimal) for kind in set(map(type, objects))}
+    kinds = {kind: _is_number(kind) for kind in set(map(type, objects))}
     ready = np.fromiter((kinds[type(cell)] for cell in objects), bool, len(objects))
     values[ready] = objects[ready]
     values[~ready] = _parse(cells[~ready].astype("str"), name, notation)
     return values
+
+
+def _is_number(kind: type) -> bool:
+    return kind is not np.timedelta64 and issubclass(kind, Real | Decimal)
 
 
 def cell_error(cells: pd.Series, wrong: Array, name: str, reason: str) -> InputError:
@@ -103,7 +110,7 @@ def cell_error(cells: pd.Series, wrong: Array, name: str, reason: str) -> InputE
 
 
 def _parse(cells: pd.Series, name: str, notation: Notation) -> Array:
-    text = cells.fillna("").str.strip()
+    text = cells.fillna("").str.replace(_INVISIBLE, "", regex=True).str.strip()
     filled = ~text.isin(MISSING).to_numpy()
     text = text[filled]
     if text.iloc[:1].str.lower().isin(FLAGS).any():
@@ -111,7 +118,7 @@ def _parse(cells: pd.Series, name: str, notation: Notation) -> Array:
     fits = {mark: text.str.fullmatch(syntax).to_numpy(bool) for mark, syntax in _SYNTAX.items()}
     has = {mark: text.str.contains(mark, regex=False).to_numpy(bool) for mark in _SYNTAX}
     if (words := ~(fits["."] | fits[","])).any():
-        raise cell_error(text, words, name, "is not a plain number; correct or empty the cell")
+        raise cell_error(text, words, name, "is not a plain number; " + ADVICE)
 
     # 1.234 and 1,234 fit both marks. The rest of the column, or else of the file, may settle it.
     only = {mark: fits[mark] & ~fits[other] for mark, other in _OTHER.items()}

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evolve.shapes import Array
-from evolve.tables.header import counted, listed
-from evolve.tables.numbers import cell_error
+from evolve.tables.numbers import ADVICE, cell_error
 
 LARGEST = 1e30  # float32 must also hold differences
 UNNAMED = re.compile(r"(?:Unnamed: \d+)?")
@@ -44,18 +43,6 @@ def counts_rows(values: Array) -> bool:
     return bool(len(steps) and steps.min() == np.median(steps) == 1)
 
 
-def glitch_notes(name: str, values: Array, rows: pd.Index) -> list[str]:
-    """Point out values absurdly far from the rest, as −9999 for a failed reading is."""
-    low, high = np.quantile(values[:: 1 + len(values) // 20_000], [0.02, 0.98])
-    reach = 20 * (high - low) or np.inf
-    if far := rows[(values < low - reach) | (values > high + reach)].tolist():
-        return [
-            f"Kept {counted(len(far), 'row')} with {name!r} far from all other values: "
-            f"{listed(far)}. If such a value marks a failed reading, empty its cell."
-        ]
-    return []
-
-
 def _identifies(values: Array, units: Array, words: set[str]) -> bool:
     """Whether whole numbers are labels: called so and one to a row or unit, or a count of units."""
     distinct, of_unit = len(pd.unique(values)), np.full(units.max() + 1, np.nan)
@@ -77,5 +64,5 @@ def unexplained(x: Array, y: Array) -> float:
 
 def check_range(name: str, values: Array, rows: pd.Index) -> None:
     if (huge := np.abs(values) > LARGEST).any():
-        reason = f"is past the limit of {LARGEST:g}; correct or empty the cell"
+        reason = f"is past the limit of {LARGEST:g}; {ADVICE}"
         raise cell_error(pd.Series(values, rows), huge, name, reason)

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 
 from evolve.errors import InputError
-from evolve.tables.header import Columns, Header, Rows, best_row, find_header, folded, listed
+from evolve.names import folded
+from evolve.tables.header import Columns, Header, Rows, best_row, find_header, listed
 from evolve.tables.numbers import MISSING, Notation, decimal_marks
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 20_000_000, 2_000, 200_000_000
@@ -39,7 +40,7 @@ def open_sheet(source: str | pd.DataFrame, columns: Columns) -> Sheet:
     if not isinstance(source, str):
         return _frame(source, columns)
     path, suffix = Path(source).expanduser(), Path(source).suffix.lower()
-    with _explained():
+    with _explained(columns.encoding or "UTF-8"):
         limit = MAX_WORKBOOK_BYTES if suffix in WORKBOOKS else MAX_BYTES
         if path.stat().st_size > limit:
             raise InputError(f"the file is over the limit of {limit // 10**6:,} MB")
@@ -48,13 +49,16 @@ def open_sheet(source: str | pd.DataFrame, columns: Columns) -> Sheet:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explained(encoding: str) -> Iterator[None]:
     try:
         yield
     except (InputError, MemoryError):
         raise
-    except UnicodeDecodeError:
-        raise InputError("the file is not UTF-8 text; save it as CSV UTF-8") from None
+    except UnicodeError:
+        raise InputError(
+            f"the file is not {encoding} text; name its encoding with --set encoding=NAME, such as "
+            "cp1252 or utf-16 for what Excel saves"
+        ) from None
     except Exception as error:  # the readers' exceptions share no narrower base
         reason = getattr(error, "strerror", None) or str(error).strip()
         if found := re.search(r"Expected \d+ fields in line (\d+)", reason):
@@ -83,10 +87,15 @@ def _notation(body: Rows, unit: int, columns: Columns, usual: str | None = ".") 
 
 
 def _text(path: Path, columns: Columns) -> Sheet:
-    with path.open(encoding="utf-8-sig") as file:
-        start = file.read(HEAD_LETTERS)
+    with path.open(encoding=columns.encoding or "utf-8") as file:
+        return _delimited(file, columns)
+
+
+def _delimited(file: TextIO, columns: Columns) -> Sheet:
+    start = file.read(HEAD_LETTERS).removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
+    file.seek(0)
     if "\0" in start:
-        raise InputError("the file holds NUL bytes, so it is not UTF-8 text; save it as CSV UTF-8")
+        raise UnicodeError
     # The separator is the one that lays bare the names that were asked for.
     heads = {separator: _split(start, separator) for separator in SEPARATORS}
     fits = {separator: best_row(head, columns)[0] for separator, head in heads.items()}
@@ -103,9 +112,7 @@ def _text(path: Path, columns: Columns) -> Sheet:
     missing: dict[Any, Any] = dict.fromkeys(range(width + 1), MISSING) | {header.unit: [""]}
     chunks, rows = [], 0
     with pd.read_csv(
-        path,
-        encoding="utf-8-sig",
-        compression=None,
+        file,
         sep=separator,
         decimal=notation.mark or "\x7f",  # with no known mark, decimals stay text for now
         header=None,

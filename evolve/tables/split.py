@@ -22,11 +22,13 @@ def assign(units: int, shares: tuple[float, float]) -> Array:
 
 
 def shuffled(units: Array, rows: Array) -> Array:
-    """An order of float32 `rows`: by unit, then as if at random, by that unit's values alone."""
-    keys = np.zeros(len(rows), np.uint64)
+    """An order of `rows`: by unit, then as if at random, by that unit's values alone."""
+    keys, fine_keys = np.zeros((2, len(rows)), np.uint64)
     for column in rows.T:
-        keys = hash_array(keys ^ column.view(np.uint32))
-    order = _by_unit(units, keys)
+        keys = hash_array(keys ^ column.astype(np.float32).view(np.uint32))
+        fine_keys = hash_array(fine_keys ^ column.astype(float).view(np.uint64))
+    order = np.argsort(fine_keys)  # settles only rows that are equal in float32
+    order = order[_by_unit(units[order], keys[order])]
     # Equal rows now lie side by side, so mix once more, by position within the unit.
     units, sizes = units[order], np.bincount(units)
     positions = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[units]
@@ -35,4 +37,6 @@ def shuffled(units: Array, rows: Array) -> Array:
 
 def _by_unit(units: Array, keys: Array) -> Array:
     bits = np.uint64(max(1, int(units.max()).bit_length()))
-    return np.argsort(units.astype(np.uint64) << (np.uint64(64) - bits) | keys >> bits)
+    return np.argsort(
+        units.astype(np.uint64) << (np.uint64(64) - bits) | keys >> bits, kind="stable"
+    )

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from evolve.names import visible
 from evolve.shapes import Array
 from evolve.tables.header import listed
 from evolve.tables.numbers import MISSING
@@ -20,7 +21,7 @@ def number_units(cells: pd.Series, notes: list[str]) -> tuple[Array, pd.Index]:
         codes, found = pd.factorize(cells)
     except TypeError:  # cells that hold lists
         codes, found = pd.factorize(cells.astype("str"))
-    spelt = found.astype("str").str.strip()
+    spelt = found.astype("str").map(visible).astype("str")
     ranks, names = pd.factorize(spelt.str.lower().where(spelt != ""), sort=True)
     if not names.empty and len(names) < len(found) and (variants := _variants(spelt, ranks)):
         notes.append(f"Unit names that differ only in case are one unit: {listed(variants)}.")

@@ -8,28 +8,28 @@ own. A unit exists from its first adaptation; until then its name answers with t
 inherited weights, and revision 0.
 """
 
-from collections import abc as _abc
-from google.protobuf import descriptor as _descriptor
-from google.protobuf import message as _message
-from google.protobuf.internal import containers as _containers
-from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
-import builtins as _builtins
+import builtins
+import collections.abc
+import google.protobuf.descriptor
+import google.protobuf.internal.containers
+import google.protobuf.internal.enum_type_wrapper
+import google.protobuf.message
 import sys
-import typing as _typing
+import typing
 
-if sys.version_info >= (3, 11):
-    from typing import TypeAlias as _TypeAlias, Never as _Never
+if sys.version_info >= (3, 10):
+    import typing as typing_extensions
 else:
-    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
+    import typing_extensions
 
-DESCRIPTOR: _descriptor.FileDescriptor
+DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
 class _DataType:
-    ValueType = _typing.NewType("ValueType", _builtins.int)
-    V: _TypeAlias = ValueType  # noqa: Y015
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
 
-class _DataTypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DataType.ValueType], _builtins.type):
-    DESCRIPTOR: _descriptor.EnumDescriptor
+class _DataTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_DataType.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
     DATA_TYPE_UNSPECIFIED: _DataType.ValueType  # 0
     DATA_TYPE_FLOAT32: _DataType.ValueType  # 1
     DATA_TYPE_FLOAT64: _DataType.ValueType  # 2
@@ -40,717 +40,661 @@ class DataType(_DataType, metaclass=_DataTypeEnumTypeWrapper):
 DATA_TYPE_UNSPECIFIED: DataType.ValueType  # 0
 DATA_TYPE_FLOAT32: DataType.ValueType  # 1
 DATA_TYPE_FLOAT64: DataType.ValueType  # 2
-Global___DataType: _TypeAlias = DataType  # noqa: Y015
+global___DataType = DataType
 
-@_typing.final
-class Tensor(_message.Message):
+@typing.final
+class Tensor(google.protobuf.message.Message):
     """Numbers in row-major order. A double carries a float32 exactly."""
 
-    DESCRIPTOR: _descriptor.Descriptor
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    VALUES_FIELD_NUMBER: _builtins.int
-    SHAPE_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
-    @_builtins.property
-    def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    VALUES_FIELD_NUMBER: builtins.int
+    SHAPE_FIELD_NUMBER: builtins.int
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @property
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """[rows, columns]. Left out, the values are one row."""
 
     def __init__(
         self,
         *,
-        values: _abc.Iterable[_builtins.float] | None = ...,
-        shape: _abc.Iterable[_builtins.int] | None = ...,
+        values: collections.abc.Iterable[builtins.float] | None = ...,
+        shape: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["shape", b"shape", "values", b"values"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["shape", b"shape", "values", b"values"]) -> None: ...
 
-Global___Tensor: _TypeAlias = Tensor  # noqa: Y015
+global___Tensor = Tensor
 
-@_typing.final
-class Experience(_message.Message):
+@typing.final
+class Experience(google.protobuf.message.Message):
     """What a unit learns from. ModelInfo.learns_from says which kind a model takes."""
 
-    DESCRIPTOR: _descriptor.Descriptor
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    SAMPLES_FIELD_NUMBER: _builtins.int
-    TRANSITIONS_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def samples(self) -> Global___Samples: ...
-    @_builtins.property
-    def transitions(self) -> Global___Transitions: ...
+    SAMPLES_FIELD_NUMBER: builtins.int
+    TRANSITIONS_FIELD_NUMBER: builtins.int
+    @property
+    def samples(self) -> global___Samples: ...
+    @property
+    def transitions(self) -> global___Transitions: ...
     def __init__(
         self,
         *,
-        samples: Global___Samples | None = ...,
-        transitions: Global___Transitions | None = ...,
+        samples: global___Samples | None = ...,
+        transitions: global___Transitions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "samples", b"samples", "transitions", b"transitions"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "samples", b"samples", "transitions", b"transitions"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["samples", "transitions"]  # noqa: Y015
-    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+    def HasField(self, field_name: typing.Literal["kind", b"kind", "samples", b"samples", "transitions", b"transitions"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["kind", b"kind", "samples", b"samples", "transitions", b"transitions"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["samples", "transitions"] | None: ...
 
-Global___Experience: _TypeAlias = Experience  # noqa: Y015
+global___Experience = Experience
 
-@_typing.final
-class Samples(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class Samples(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    X_FIELD_NUMBER: _builtins.int
-    Y_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def x(self) -> Global___Tensor: ...
-    @_builtins.property
-    def y(self) -> Global___Tensor: ...
+    X_FIELD_NUMBER: builtins.int
+    Y_FIELD_NUMBER: builtins.int
+    @property
+    def x(self) -> global___Tensor: ...
+    @property
+    def y(self) -> global___Tensor: ...
     def __init__(
         self,
         *,
-        x: Global___Tensor | None = ...,
-        y: Global___Tensor | None = ...,
+        x: global___Tensor | None = ...,
+        y: global___Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["x", b"x", "y", b"y"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["x", b"x", "y", b"y"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["x", b"x", "y", b"y"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["x", b"x", "y", b"y"]) -> None: ...
 
-Global___Samples: _TypeAlias = Samples  # noqa: Y015
+global___Samples = Samples
 
-@_typing.final
-class Transitions(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class Transitions(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    OBSERVATIONS_FIELD_NUMBER: _builtins.int
-    ACTIONS_FIELD_NUMBER: _builtins.int
-    NEXT_OBSERVATIONS_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def observations(self) -> Global___Tensor: ...
-    @_builtins.property
-    def actions(self) -> Global___Tensor: ...
-    @_builtins.property
-    def next_observations(self) -> Global___Tensor: ...
+    OBSERVATIONS_FIELD_NUMBER: builtins.int
+    ACTIONS_FIELD_NUMBER: builtins.int
+    NEXT_OBSERVATIONS_FIELD_NUMBER: builtins.int
+    @property
+    def observations(self) -> global___Tensor: ...
+    @property
+    def actions(self) -> global___Tensor: ...
+    @property
+    def next_observations(self) -> global___Tensor: ...
     def __init__(
         self,
         *,
-        observations: Global___Tensor | None = ...,
-        actions: Global___Tensor | None = ...,
-        next_observations: Global___Tensor | None = ...,
+        observations: global___Tensor | None = ...,
+        actions: global___Tensor | None = ...,
+        next_observations: global___Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "next_observations", b"next_observations", "observations", b"observations"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "next_observations", b"next_observations", "observations", b"observations"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["actions", b"actions", "next_observations", b"next_observations", "observations", b"observations"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["actions", b"actions", "next_observations", b"next_observations", "observations", b"observations"]) -> None: ...
 
-Global___Transitions: _TypeAlias = Transitions  # noqa: Y015
+global___Transitions = Transitions
 
-@_typing.final
-class ListModelsRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ListModelsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ListModelsRequest: _TypeAlias = ListModelsRequest  # noqa: Y015
+global___ListModelsRequest = ListModelsRequest
 
-@_typing.final
-class ListModelsResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ListModelsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    @_typing.final
-    class RejectedEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
+    @typing.final
+    class RejectedEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        value: _builtins.str
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
         def __init__(
             self,
             *,
-            key: _builtins.str = ...,
-            value: _builtins.str = ...,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
-    MODELS_FIELD_NUMBER: _builtins.int
-    REJECTED_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___ModelInfo]: ...
-    @_builtins.property
-    def rejected(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+    MODELS_FIELD_NUMBER: builtins.int
+    REJECTED_FIELD_NUMBER: builtins.int
+    @property
+    def models(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ModelInfo]: ...
+    @property
+    def rejected(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """By model name, why its present file is not served. An earlier file may still be."""
 
     def __init__(
         self,
         *,
-        models: _abc.Iterable[Global___ModelInfo] | None = ...,
-        rejected: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        models: collections.abc.Iterable[global___ModelInfo] | None = ...,
+        rejected: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models", "rejected", b"rejected"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["models", b"models", "rejected", b"rejected"]) -> None: ...
 
-Global___ListModelsResponse: _TypeAlias = ListModelsResponse  # noqa: Y015
+global___ListModelsResponse = ListModelsResponse
 
-@_typing.final
-class GetModelRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class GetModelRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: _builtins.int
-    model: _builtins.str
+    MODEL_FIELD_NUMBER: builtins.int
+    model: builtins.str
     def __init__(
         self,
         *,
-        model: _builtins.str = ...,
+        model: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["model", b"model"]) -> None: ...
 
-Global___GetModelRequest: _TypeAlias = GetModelRequest  # noqa: Y015
+global___GetModelRequest = GetModelRequest
 
-@_typing.final
-class ModelInfo(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ModelInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: _builtins.int
-    DIGEST_FIELD_NUMBER: _builtins.int
-    PROBLEM_FIELD_NUMBER: _builtins.int
-    INPUTS_FIELD_NUMBER: _builtins.int
-    OUTPUTS_FIELD_NUMBER: _builtins.int
-    DATA_TYPE_FIELD_NUMBER: _builtins.int
-    LEARNS_FROM_FIELD_NUMBER: _builtins.int
-    WINDOW_FIELD_NUMBER: _builtins.int
-    METADATA_JSON_FIELD_NUMBER: _builtins.int
-    name: _builtins.str
-    digest: _builtins.str
+    NAME_FIELD_NUMBER: builtins.int
+    DIGEST_FIELD_NUMBER: builtins.int
+    PROBLEM_FIELD_NUMBER: builtins.int
+    INPUTS_FIELD_NUMBER: builtins.int
+    OUTPUTS_FIELD_NUMBER: builtins.int
+    DATA_TYPE_FIELD_NUMBER: builtins.int
+    LEARNS_FROM_FIELD_NUMBER: builtins.int
+    WINDOW_FIELD_NUMBER: builtins.int
+    METADATA_JSON_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    digest: builtins.str
     """SHA-256 of the file being served, in hex."""
-    problem: _builtins.str
-    data_type: Global___DataType.ValueType
-    learns_from: _builtins.str
+    problem: builtins.str
+    data_type: global___DataType.ValueType
+    learns_from: builtins.str
     """"samples", "transitions", or empty for a model that does not adapt."""
-    window: _builtins.int
+    window: builtins.int
     """How many of its latest samples or transitions a unit keeps."""
-    metadata_json: _builtins.str
+    metadata_json: builtins.str
     """The settings and scores of the run that made the model, as a JSON object."""
-    @_builtins.property
-    def inputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+    @property
+    def inputs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Column names, in order."""
 
-    @_builtins.property
-    def outputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @property
+    def outputs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
-        name: _builtins.str = ...,
-        digest: _builtins.str = ...,
-        problem: _builtins.str = ...,
-        inputs: _abc.Iterable[_builtins.str] | None = ...,
-        outputs: _abc.Iterable[_builtins.str] | None = ...,
-        data_type: Global___DataType.ValueType = ...,
-        learns_from: _builtins.str = ...,
-        window: _builtins.int = ...,
-        metadata_json: _builtins.str = ...,
+        name: builtins.str = ...,
+        digest: builtins.str = ...,
+        problem: builtins.str = ...,
+        inputs: collections.abc.Iterable[builtins.str] | None = ...,
+        outputs: collections.abc.Iterable[builtins.str] | None = ...,
+        data_type: global___DataType.ValueType = ...,
+        learns_from: builtins.str = ...,
+        window: builtins.int = ...,
+        metadata_json: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_type", b"data_type", "digest", b"digest", "inputs", b"inputs", "learns_from", b"learns_from", "metadata_json", b"metadata_json", "name", b"name", "outputs", b"outputs", "problem", b"problem", "window", b"window"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["data_type", b"data_type", "digest", b"digest", "inputs", b"inputs", "learns_from", b"learns_from", "metadata_json", b"metadata_json", "name", b"name", "outputs", b"outputs", "problem", b"problem", "window", b"window"]) -> None: ...
 
-Global___ModelInfo: _TypeAlias = ModelInfo  # noqa: Y015
+global___ModelInfo = ModelInfo
 
-@_typing.final
-class PredictRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class PredictRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: _builtins.int
-    UNIT_FIELD_NUMBER: _builtins.int
-    INPUT_FIELD_NUMBER: _builtins.int
-    model: _builtins.str
-    unit: _builtins.str
+    MODEL_FIELD_NUMBER: builtins.int
+    UNIT_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    unit: builtins.str
     """Empty for the inherited weights."""
-    @_builtins.property
-    def input(self) -> Global___Tensor: ...
+    @property
+    def input(self) -> global___Tensor: ...
     def __init__(
         self,
         *,
-        model: _builtins.str = ...,
-        unit: _builtins.str = ...,
-        input: Global___Tensor | None = ...,
+        model: builtins.str = ...,
+        unit: builtins.str = ...,
+        input: global___Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "model", b"model", "unit", b"unit"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["input", b"input"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "unit", b"unit"]) -> None: ...
 
-Global___PredictRequest: _TypeAlias = PredictRequest  # noqa: Y015
+global___PredictRequest = PredictRequest
 
-@_typing.final
-class PredictResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class PredictResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    OUTPUT_FIELD_NUMBER: _builtins.int
-    DATA_TYPE_FIELD_NUMBER: _builtins.int
-    REVISION_FIELD_NUMBER: _builtins.int
-    data_type: Global___DataType.ValueType
-    revision: _builtins.int
+    OUTPUT_FIELD_NUMBER: builtins.int
+    DATA_TYPE_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    DIGEST_FIELD_NUMBER: builtins.int
+    data_type: global___DataType.ValueType
+    revision: builtins.int
     """The revision of the unit that answered."""
-    @_builtins.property
-    def output(self) -> Global___Tensor:
+    digest: builtins.str
+    """ModelInfo.digest of the model that answered."""
+    @property
+    def output(self) -> global___Tensor:
         """One row for each row of the input; without a shape if the input had none."""
 
     def __init__(
         self,
         *,
-        output: Global___Tensor | None = ...,
-        data_type: Global___DataType.ValueType = ...,
-        revision: _builtins.int = ...,
+        output: global___Tensor | None = ...,
+        data_type: global___DataType.ValueType = ...,
+        revision: builtins.int = ...,
+        digest: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["output", b"output"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_type", b"data_type", "output", b"output", "revision", b"revision"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["output", b"output"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["data_type", b"data_type", "digest", b"digest", "output", b"output", "revision", b"revision"]) -> None: ...
 
-Global___PredictResponse: _TypeAlias = PredictResponse  # noqa: Y015
+global___PredictResponse = PredictResponse
 
-@_typing.final
-class PredictFleetRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class PredictFleetRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: _builtins.int
-    UNITS_FIELD_NUMBER: _builtins.int
-    INPUT_FIELD_NUMBER: _builtins.int
-    model: _builtins.str
-    @_builtins.property
-    def units(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
-    @_builtins.property
-    def input(self) -> Global___Tensor:
+    MODEL_FIELD_NUMBER: builtins.int
+    UNITS_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    @property
+    def units(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def input(self) -> global___Tensor:
         """Row i is for units[i]."""
 
     def __init__(
         self,
         *,
-        model: _builtins.str = ...,
-        units: _abc.Iterable[_builtins.str] | None = ...,
-        input: Global___Tensor | None = ...,
+        model: builtins.str = ...,
+        units: collections.abc.Iterable[builtins.str] | None = ...,
+        input: global___Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "model", b"model", "units", b"units"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["input", b"input"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "units", b"units"]) -> None: ...
 
-Global___PredictFleetRequest: _TypeAlias = PredictFleetRequest  # noqa: Y015
+global___PredictFleetRequest = PredictFleetRequest
 
-@_typing.final
-class PredictFleetResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class PredictFleetResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    OUTPUT_FIELD_NUMBER: _builtins.int
-    DATA_TYPE_FIELD_NUMBER: _builtins.int
-    data_type: Global___DataType.ValueType
-    @_builtins.property
-    def output(self) -> Global___Tensor: ...
+    OUTPUT_FIELD_NUMBER: builtins.int
+    DATA_TYPE_FIELD_NUMBER: builtins.int
+    DIGEST_FIELD_NUMBER: builtins.int
+    data_type: global___DataType.ValueType
+    digest: builtins.str
+    @property
+    def output(self) -> global___Tensor: ...
     def __init__(
         self,
         *,
-        output: Global___Tensor | None = ...,
-        data_type: Global___DataType.ValueType = ...,
+        output: global___Tensor | None = ...,
+        data_type: global___DataType.ValueType = ...,
+        digest: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["output", b"output"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_type", b"data_type", "output", b"output"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["output", b"output"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["data_type", b"data_type", "digest", b"digest", "output", b"output"]) -> None: ...
 
-Global___PredictFleetResponse: _TypeAlias = PredictFleetResponse  # noqa: Y015
+global___PredictFleetResponse = PredictFleetResponse
 
-@_typing.final
-class ControlRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ControlRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: _builtins.int
-    UNIT_FIELD_NUMBER: _builtins.int
-    STEPS_FIELD_NUMBER: _builtins.int
-    INPUT_FIELD_NUMBER: _builtins.int
-    EXPERIENCE_FIELD_NUMBER: _builtins.int
-    model: _builtins.str
+    MODEL_FIELD_NUMBER: builtins.int
+    UNIT_FIELD_NUMBER: builtins.int
+    STEPS_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    EXPERIENCE_FIELD_NUMBER: builtins.int
+    STREAM_ID_FIELD_NUMBER: builtins.int
+    FIRST_EXPERIENCE_FIELD_NUMBER: builtins.int
+    model: builtins.str
     """The first request sets model, unit and steps for the stream. Later ones may leave them out."""
-    unit: _builtins.str
-    steps: _builtins.int
+    unit: builtins.str
+    steps: builtins.int
     """iRprop+ steps of each adaptation in flight; 10 if left out."""
-    @_builtins.property
-    def input(self) -> Global___Tensor:
+    stream_id: builtins.str
+    """In the first request, for a client that sends its unconfirmed experience again after it has
+    reconnected: an id that is the same on all of its calls, and how many entries of experience
+    came before this call's first. Entries that are already stored are then skipped.
+    """
+    first_experience: builtins.int
+    @property
+    def input(self) -> global___Tensor:
         """May be left out of a request that only brings experience."""
 
-    @_builtins.property
-    def experience(self) -> _containers.RepeatedCompositeFieldContainer[Global___Experience]:
+    @property
+    def experience(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Experience]:
         """Learnt in the background, after the response to this request has been sent."""
 
     def __init__(
         self,
         *,
-        model: _builtins.str = ...,
-        unit: _builtins.str = ...,
-        steps: _builtins.int | None = ...,
-        input: Global___Tensor | None = ...,
-        experience: _abc.Iterable[Global___Experience] | None = ...,
+        model: builtins.str = ...,
+        unit: builtins.str = ...,
+        steps: builtins.int | None = ...,
+        input: global___Tensor | None = ...,
+        experience: collections.abc.Iterable[global___Experience] | None = ...,
+        stream_id: builtins.str = ...,
+        first_experience: builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_steps", b"_steps", "input", b"input", "steps", b"steps"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_steps", b"_steps", "experience", b"experience", "input", b"input", "model", b"model", "steps", b"steps", "unit", b"unit"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__steps: _TypeAlias = _typing.Literal["steps"]  # noqa: Y015
-    _WhichOneofArgType__steps: _TypeAlias = _typing.Literal["_steps", b"_steps"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__steps) -> _WhichOneofReturnType__steps | None: ...
+    def HasField(self, field_name: typing.Literal["_steps", b"_steps", "input", b"input", "steps", b"steps"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_steps", b"_steps", "experience", b"experience", "first_experience", b"first_experience", "input", b"input", "model", b"model", "steps", b"steps", "stream_id", b"stream_id", "unit", b"unit"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_steps", b"_steps"]) -> typing.Literal["steps"] | None: ...
 
-Global___ControlRequest: _TypeAlias = ControlRequest  # noqa: Y015
+global___ControlRequest = ControlRequest
 
-@_typing.final
-class ControlResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ControlResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    OUTPUT_FIELD_NUMBER: _builtins.int
-    DATA_TYPE_FIELD_NUMBER: _builtins.int
-    REVISION_FIELD_NUMBER: _builtins.int
-    LEARNING_ERROR_FIELD_NUMBER: _builtins.int
-    data_type: Global___DataType.ValueType
-    revision: _builtins.int
-    learning_error: _builtins.str
+    OUTPUT_FIELD_NUMBER: builtins.int
+    DATA_TYPE_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    LEARNING_ERROR_FIELD_NUMBER: builtins.int
+    LEARNING_CODE_FIELD_NUMBER: builtins.int
+    CONFIRMED_FIELD_NUMBER: builtins.int
+    DIGEST_FIELD_NUMBER: builtins.int
+    data_type: global___DataType.ValueType
+    revision: builtins.int
+    learning_error: builtins.str
     """The first failure to learn on this stream, if any. Predictions go on, and the stream ends with
     that failure's status.
     """
-    @_builtins.property
-    def output(self) -> Global___Tensor: ...
+    learning_code: builtins.int
+    """That failure's gRPC status code."""
+    confirmed: builtins.int
+    """So many entries of experience are on the disk, or have failed, and need not be sent again."""
+    digest: builtins.str
+    @property
+    def output(self) -> global___Tensor: ...
     def __init__(
         self,
         *,
-        output: Global___Tensor | None = ...,
-        data_type: Global___DataType.ValueType = ...,
-        revision: _builtins.int = ...,
-        learning_error: _builtins.str = ...,
+        output: global___Tensor | None = ...,
+        data_type: global___DataType.ValueType = ...,
+        revision: builtins.int = ...,
+        learning_error: builtins.str = ...,
+        learning_code: builtins.int = ...,
+        confirmed: builtins.int = ...,
+        digest: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["output", b"output"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_type", b"data_type", "learning_error", b"learning_error", "output", b"output", "revision", b"revision"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["output", b"output"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["confirmed", b"confirmed", "data_type", b"data_type", "digest", b"digest", "learning_code", b"learning_code", "learning_error", b"learning_error", "output", b"output", "revision", b"revision"]) -> None: ...
 
-Global___ControlResponse: _TypeAlias = ControlResponse  # noqa: Y015
+global___ControlResponse = ControlResponse
 
-@_typing.final
-class AdaptRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class AdaptRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: _builtins.int
-    UNIT_FIELD_NUMBER: _builtins.int
-    EXPERIENCE_FIELD_NUMBER: _builtins.int
-    STEPS_FIELD_NUMBER: _builtins.int
-    REQUEST_ID_FIELD_NUMBER: _builtins.int
-    model: _builtins.str
-    unit: _builtins.str
-    steps: _builtins.int
+    MODEL_FIELD_NUMBER: builtins.int
+    UNIT_FIELD_NUMBER: builtins.int
+    EXPERIENCE_FIELD_NUMBER: builtins.int
+    STEPS_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    unit: builtins.str
+    steps: builtins.int
     """iRprop+ steps; 10 if left out."""
-    request_id: _builtins.str
+    request_id: builtins.str
     """A repeat of a call with the same id gets the first call's response and changes nothing."""
-    @_builtins.property
-    def experience(self) -> Global___Experience: ...
+    @property
+    def experience(self) -> global___Experience: ...
     def __init__(
         self,
         *,
-        model: _builtins.str = ...,
-        unit: _builtins.str = ...,
-        experience: Global___Experience | None = ...,
-        steps: _builtins.int | None = ...,
-        request_id: _builtins.str = ...,
+        model: builtins.str = ...,
+        unit: builtins.str = ...,
+        experience: global___Experience | None = ...,
+        steps: builtins.int | None = ...,
+        request_id: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_steps", b"_steps", "experience", b"experience", "steps", b"steps"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_steps", b"_steps", "experience", b"experience", "model", b"model", "request_id", b"request_id", "steps", b"steps", "unit", b"unit"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__steps: _TypeAlias = _typing.Literal["steps"]  # noqa: Y015
-    _WhichOneofArgType__steps: _TypeAlias = _typing.Literal["_steps", b"_steps"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__steps) -> _WhichOneofReturnType__steps | None: ...
+    def HasField(self, field_name: typing.Literal["_steps", b"_steps", "experience", b"experience", "steps", b"steps"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_steps", b"_steps", "experience", b"experience", "model", b"model", "request_id", b"request_id", "steps", b"steps", "unit", b"unit"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_steps", b"_steps"]) -> typing.Literal["steps"] | None: ...
 
-Global___AdaptRequest: _TypeAlias = AdaptRequest  # noqa: Y015
+global___AdaptRequest = AdaptRequest
 
-@_typing.final
-class Adaptation(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class Adaptation(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    LOSS_BEFORE_FIELD_NUMBER: _builtins.int
-    LOSS_AFTER_FIELD_NUMBER: _builtins.int
-    SAMPLES_FIELD_NUMBER: _builtins.int
-    STEPS_FIELD_NUMBER: _builtins.int
-    REVISION_FIELD_NUMBER: _builtins.int
-    loss_before: _builtins.float
+    LOSS_BEFORE_FIELD_NUMBER: builtins.int
+    LOSS_AFTER_FIELD_NUMBER: builtins.int
+    SAMPLES_FIELD_NUMBER: builtins.int
+    STEPS_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    HEALTH_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    IGNORED_FIELD_NUMBER: builtins.int
+    loss_before: builtins.float
     """The loss on the window with the inherited weights, and with the adapted ones."""
-    loss_after: _builtins.float
-    samples: _builtins.int
+    loss_after: builtins.float
+    samples: builtins.int
     """Rows in the window."""
-    steps: _builtins.int
-    revision: _builtins.int
-    """How many times the unit has been adapted or reset."""
+    steps: builtins.int
+    revision: builtins.int
+    """How many times the unit has been adapted or reset. A new version of the model counts as once."""
+    health: builtins.str
+    """"ok"; "changed": older rows no longer apply; or "unexplained": the model cannot account for the
+    window, and the unit has the inherited weights.
+    """
+    reason: builtins.str
+    """Unless the health is "ok", what disagrees."""
+    ignored: builtins.int
+    """Rows of the window that were not learnt from."""
     def __init__(
         self,
         *,
-        loss_before: _builtins.float = ...,
-        loss_after: _builtins.float = ...,
-        samples: _builtins.int = ...,
-        steps: _builtins.int = ...,
-        revision: _builtins.int = ...,
+        loss_before: builtins.float = ...,
+        loss_after: builtins.float = ...,
+        samples: builtins.int = ...,
+        steps: builtins.int = ...,
+        revision: builtins.int = ...,
+        health: builtins.str = ...,
+        reason: builtins.str = ...,
+        ignored: builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["loss_after", b"loss_after", "loss_before", b"loss_before", "revision", b"revision", "samples", b"samples", "steps", b"steps"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["health", b"health", "ignored", b"ignored", "loss_after", b"loss_after", "loss_before", b"loss_before", "reason", b"reason", "revision", b"revision", "samples", b"samples", "steps", b"steps"]) -> None: ...
 
-Global___Adaptation: _TypeAlias = Adaptation  # noqa: Y015
+global___Adaptation = Adaptation
 
-@_typing.final
-class AdaptFleetRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class AdaptFleetRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: _builtins.int
-    UNITS_FIELD_NUMBER: _builtins.int
-    EXPERIENCE_FIELD_NUMBER: _builtins.int
-    STEPS_FIELD_NUMBER: _builtins.int
-    REQUEST_ID_FIELD_NUMBER: _builtins.int
-    model: _builtins.str
-    steps: _builtins.int
-    request_id: _builtins.str
-    @_builtins.property
-    def units(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+    MODEL_FIELD_NUMBER: builtins.int
+    UNITS_FIELD_NUMBER: builtins.int
+    EXPERIENCE_FIELD_NUMBER: builtins.int
+    STEPS_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    steps: builtins.int
+    request_id: builtins.str
+    @property
+    def units(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Each name at most once."""
 
-    @_builtins.property
-    def experience(self) -> _containers.RepeatedCompositeFieldContainer[Global___Experience]:
+    @property
+    def experience(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Experience]:
         """experience[i] is for units[i]."""
 
     def __init__(
         self,
         *,
-        model: _builtins.str = ...,
-        units: _abc.Iterable[_builtins.str] | None = ...,
-        experience: _abc.Iterable[Global___Experience] | None = ...,
-        steps: _builtins.int | None = ...,
-        request_id: _builtins.str = ...,
+        model: builtins.str = ...,
+        units: collections.abc.Iterable[builtins.str] | None = ...,
+        experience: collections.abc.Iterable[global___Experience] | None = ...,
+        steps: builtins.int | None = ...,
+        request_id: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_steps", b"_steps", "steps", b"steps"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_steps", b"_steps", "experience", b"experience", "model", b"model", "request_id", b"request_id", "steps", b"steps", "units", b"units"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__steps: _TypeAlias = _typing.Literal["steps"]  # noqa: Y015
-    _WhichOneofArgType__steps: _TypeAlias = _typing.Literal["_steps", b"_steps"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__steps) -> _WhichOneofReturnType__steps | None: ...
+    def HasField(self, field_name: typing.Literal["_steps", b"_steps", "steps", b"steps"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_steps", b"_steps", "experience", b"experience", "model", b"model", "request_id", b"request_id", "steps", b"steps", "units", b"units"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_steps", b"_steps"]) -> typing.Literal["steps"] | None: ...
 
-Global___AdaptFleetRequest: _TypeAlias = AdaptFleetRequest  # noqa: Y015
+global___AdaptFleetRequest = AdaptFleetRequest
 
-@_typing.final
-class AdaptFleetResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class AdaptFleetResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    ADAPTATIONS_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def adaptations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Adaptation]: ...
+    ADAPTATIONS_FIELD_NUMBER: builtins.int
+    @property
+    def adaptations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Adaptation]: ...
     def __init__(
         self,
         *,
-        adaptations: _abc.Iterable[Global___Adaptation] | None = ...,
+        adaptations: collections.abc.Iterable[global___Adaptation] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["adaptations", b"adaptations"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["adaptations", b"adaptations"]) -> None: ...
 
-Global___AdaptFleetResponse: _TypeAlias = AdaptFleetResponse  # noqa: Y015
+global___AdaptFleetResponse = AdaptFleetResponse
 
-@_typing.final
-class ChangeUnitRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ChangeUnitRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: _builtins.int
-    UNIT_FIELD_NUMBER: _builtins.int
-    REQUEST_ID_FIELD_NUMBER: _builtins.int
-    model: _builtins.str
-    unit: _builtins.str
-    request_id: _builtins.str
+    MODEL_FIELD_NUMBER: builtins.int
+    UNIT_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    unit: builtins.str
+    request_id: builtins.str
     def __init__(
         self,
         *,
-        model: _builtins.str = ...,
-        unit: _builtins.str = ...,
-        request_id: _builtins.str = ...,
+        model: builtins.str = ...,
+        unit: builtins.str = ...,
+        request_id: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "request_id", b"request_id", "unit", b"unit"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["model", b"model", "request_id", b"request_id", "unit", b"unit"]) -> None: ...
 
-Global___ChangeUnitRequest: _TypeAlias = ChangeUnitRequest  # noqa: Y015
+global___ChangeUnitRequest = ChangeUnitRequest
 
-@_typing.final
-class ChangeUnitResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ChangeUnitResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ChangeUnitResponse: _TypeAlias = ChangeUnitResponse  # noqa: Y015
+global___ChangeUnitResponse = ChangeUnitResponse
 
-@_typing.final
-class UnitRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class UnitRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: _builtins.int
-    UNIT_FIELD_NUMBER: _builtins.int
-    model: _builtins.str
-    unit: _builtins.str
+    MODEL_FIELD_NUMBER: builtins.int
+    UNIT_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    unit: builtins.str
     def __init__(
         self,
         *,
-        model: _builtins.str = ...,
-        unit: _builtins.str = ...,
+        model: builtins.str = ...,
+        unit: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "unit", b"unit"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["model", b"model", "unit", b"unit"]) -> None: ...
 
-Global___UnitRequest: _TypeAlias = UnitRequest  # noqa: Y015
+global___UnitRequest = UnitRequest
 
-@_typing.final
-class UnitInfo(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class UnitInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: _builtins.int
-    ADAPTATION_FIELD_NUMBER: _builtins.int
-    UPDATED_FIELD_NUMBER: _builtins.int
-    name: _builtins.str
-    updated: _builtins.float
+    NAME_FIELD_NUMBER: builtins.int
+    ADAPTATION_FIELD_NUMBER: builtins.int
+    UPDATED_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    updated: builtins.float
     """When it was last adapted or reset, in seconds since 1970 (UTC)."""
-    @_builtins.property
-    def adaptation(self) -> Global___Adaptation:
+    @property
+    def adaptation(self) -> global___Adaptation:
         """Its latest, under the model now served."""
 
     def __init__(
         self,
         *,
-        name: _builtins.str = ...,
-        adaptation: Global___Adaptation | None = ...,
-        updated: _builtins.float = ...,
+        name: builtins.str = ...,
+        adaptation: global___Adaptation | None = ...,
+        updated: builtins.float = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["adaptation", b"adaptation"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["adaptation", b"adaptation", "name", b"name", "updated", b"updated"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["adaptation", b"adaptation"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["adaptation", b"adaptation", "name", b"name", "updated", b"updated"]) -> None: ...
 
-Global___UnitInfo: _TypeAlias = UnitInfo  # noqa: Y015
+global___UnitInfo = UnitInfo
 
-@_typing.final
-class ListUnitsRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ListUnitsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: _builtins.int
-    PAGE_SIZE_FIELD_NUMBER: _builtins.int
-    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
-    model: _builtins.str
-    page_size: _builtins.int
+    MODEL_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    page_size: builtins.int
     """100 if left out; more than 1,000 counts as 1,000."""
-    page_token: _builtins.str
+    page_token: builtins.str
     """The previous page's next_page_token."""
     def __init__(
         self,
         *,
-        model: _builtins.str = ...,
-        page_size: _builtins.int = ...,
-        page_token: _builtins.str = ...,
+        model: builtins.str = ...,
+        page_size: builtins.int = ...,
+        page_token: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["model", b"model", "page_size", b"page_size", "page_token", b"page_token"]) -> None: ...
 
-Global___ListUnitsRequest: _TypeAlias = ListUnitsRequest  # noqa: Y015
+global___ListUnitsRequest = ListUnitsRequest
 
-@_typing.final
-class ListUnitsResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ListUnitsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    UNITS_FIELD_NUMBER: _builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
-    next_page_token: _builtins.str
+    UNITS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
     """Empty on the last page."""
-    @_builtins.property
-    def units(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnitInfo]:
+    @property
+    def units(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UnitInfo]:
         """In order of name."""
 
     def __init__(
         self,
         *,
-        units: _abc.Iterable[Global___UnitInfo] | None = ...,
-        next_page_token: _builtins.str = ...,
+        units: collections.abc.Iterable[global___UnitInfo] | None = ...,
+        next_page_token: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "units", b"units"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "units", b"units"]) -> None: ...
 
-Global___ListUnitsResponse: _TypeAlias = ListUnitsResponse  # noqa: Y015
+global___ListUnitsResponse = ListUnitsResponse
 
-@_typing.final
-class ExportUnitResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ExportUnitResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    ONNX_FIELD_NUMBER: _builtins.int
-    onnx: _builtins.bytes
+    ONNX_FIELD_NUMBER: builtins.int
+    onnx: builtins.bytes
     """A model file with the unit's weights."""
     def __init__(
         self,
         *,
-        onnx: _builtins.bytes = ...,
+        onnx: builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["onnx", b"onnx"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["onnx", b"onnx"]) -> None: ...
 
-Global___ExportUnitResponse: _TypeAlias = ExportUnitResponse  # noqa: Y015
+global___ExportUnitResponse = ExportUnitResponse

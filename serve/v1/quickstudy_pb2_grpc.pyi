@@ -8,167 +8,247 @@ own. A unit exists from its first adaptation; until then its name answers with t
 inherited weights, and revision 0.
 """
 
-from collections import abc as _abc
-from grpc import aio as _aio
-from serve.v1 import quickstudy_pb2 as _quickstudy_pb2
-import abc as _abc_1
-import grpc as _grpc
-import sys
-import typing as _typing
+import abc
+import collections.abc
+import grpc
+import grpc.aio
+import serve.v1.quickstudy_pb2
+import typing
 
-if sys.version_info >= (3, 11):
-    from typing import Self as _Self
-else:
-    from typing_extensions import Self as _Self
+_T = typing.TypeVar("_T")
 
-_T = _typing.TypeVar("_T")
+class _MaybeAsyncIterator(collections.abc.AsyncIterator[_T], collections.abc.Iterator[_T], metaclass=abc.ABCMeta): ...
 
-class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
-
-class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
+class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type: ignore[misc, type-arg]
     ...
 
-GRPC_GENERATED_VERSION: str
-GRPC_VERSION: str
-
 class QuickstudyStub:
-    @_typing.overload
-    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
-    @_typing.overload
-    def __new__(cls, channel: _aio.Channel) -> QuickstudyAsyncStub: ...
-    ListModels: _grpc.UnaryUnaryMultiCallable[_quickstudy_pb2.ListModelsRequest, _quickstudy_pb2.ListModelsResponse]
-    GetModel: _grpc.UnaryUnaryMultiCallable[_quickstudy_pb2.GetModelRequest, _quickstudy_pb2.ModelInfo]
-    Predict: _grpc.UnaryUnaryMultiCallable[_quickstudy_pb2.PredictRequest, _quickstudy_pb2.PredictResponse]
-    PredictFleet: _grpc.UnaryUnaryMultiCallable[_quickstudy_pb2.PredictFleetRequest, _quickstudy_pb2.PredictFleetResponse]
+    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
+    ListModels: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.ListModelsRequest,
+        serve.v1.quickstudy_pb2.ListModelsResponse,
+    ]
+
+    GetModel: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.GetModelRequest,
+        serve.v1.quickstudy_pb2.ModelInfo,
+    ]
+
+    Predict: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.PredictRequest,
+        serve.v1.quickstudy_pb2.PredictResponse,
+    ]
+
+    PredictFleet: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.PredictFleetRequest,
+        serve.v1.quickstudy_pb2.PredictFleetResponse,
+    ]
     """One row for each of many units, each with its own weights."""
-    Control: _grpc.StreamStreamMultiCallable[_quickstudy_pb2.ControlRequest, _quickstudy_pb2.ControlResponse]
+
+    Control: grpc.StreamStreamMultiCallable[
+        serve.v1.quickstudy_pb2.ControlRequest,
+        serve.v1.quickstudy_pb2.ControlResponse,
+    ]
     """A control loop: one response for each request, in order. After the client closes its side,
     status OK says that all the experience on the stream has been learnt and stored.
     """
-    Adapt: _grpc.UnaryUnaryMultiCallable[_quickstudy_pb2.AdaptRequest, _quickstudy_pb2.Adaptation]
-    """Appends to the unit's window and learns from the window. The reply follows the write to disk."""
-    AdaptFleet: _grpc.UnaryUnaryMultiCallable[_quickstudy_pb2.AdaptFleetRequest, _quickstudy_pb2.AdaptFleetResponse]
-    """Adapts all of the units or none."""
-    ResetUnit: _grpc.UnaryUnaryMultiCallable[_quickstudy_pb2.ChangeUnitRequest, _quickstudy_pb2.ChangeUnitResponse]
-    """Empties the unit's window, which returns it to the inherited weights."""
-    DeleteUnit: _grpc.UnaryUnaryMultiCallable[_quickstudy_pb2.ChangeUnitRequest, _quickstudy_pb2.ChangeUnitResponse]
-    GetUnit: _grpc.UnaryUnaryMultiCallable[_quickstudy_pb2.UnitRequest, _quickstudy_pb2.UnitInfo]
-    ListUnits: _grpc.UnaryUnaryMultiCallable[_quickstudy_pb2.ListUnitsRequest, _quickstudy_pb2.ListUnitsResponse]
-    ExportUnit: _grpc.UnaryUnaryMultiCallable[_quickstudy_pb2.UnitRequest, _quickstudy_pb2.ExportUnitResponse]
 
-@_typing.type_check_only
-class QuickstudyAsyncStub(QuickstudyStub):
-    def __init__(self, channel: _aio.Channel) -> None: ...
-    ListModels: _aio.UnaryUnaryMultiCallable[_quickstudy_pb2.ListModelsRequest, _quickstudy_pb2.ListModelsResponse]  # type: ignore[assignment]
-    GetModel: _aio.UnaryUnaryMultiCallable[_quickstudy_pb2.GetModelRequest, _quickstudy_pb2.ModelInfo]  # type: ignore[assignment]
-    Predict: _aio.UnaryUnaryMultiCallable[_quickstudy_pb2.PredictRequest, _quickstudy_pb2.PredictResponse]  # type: ignore[assignment]
-    PredictFleet: _aio.UnaryUnaryMultiCallable[_quickstudy_pb2.PredictFleetRequest, _quickstudy_pb2.PredictFleetResponse]  # type: ignore[assignment]
+    Adapt: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.AdaptRequest,
+        serve.v1.quickstudy_pb2.Adaptation,
+    ]
+    """Appends to the unit's window and learns from the window. The reply follows the write to disk."""
+
+    AdaptFleet: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.AdaptFleetRequest,
+        serve.v1.quickstudy_pb2.AdaptFleetResponse,
+    ]
+    """Adapts all of the units or none."""
+
+    ResetUnit: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.ChangeUnitRequest,
+        serve.v1.quickstudy_pb2.ChangeUnitResponse,
+    ]
+    """Empties the unit's window, which returns it to the inherited weights."""
+
+    DeleteUnit: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.ChangeUnitRequest,
+        serve.v1.quickstudy_pb2.ChangeUnitResponse,
+    ]
+
+    GetUnit: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.UnitRequest,
+        serve.v1.quickstudy_pb2.UnitInfo,
+    ]
+
+    ListUnits: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.ListUnitsRequest,
+        serve.v1.quickstudy_pb2.ListUnitsResponse,
+    ]
+
+    ExportUnit: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.UnitRequest,
+        serve.v1.quickstudy_pb2.ExportUnitResponse,
+    ]
+
+class QuickstudyAsyncStub:
+    ListModels: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.ListModelsRequest,
+        serve.v1.quickstudy_pb2.ListModelsResponse,
+    ]
+
+    GetModel: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.GetModelRequest,
+        serve.v1.quickstudy_pb2.ModelInfo,
+    ]
+
+    Predict: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.PredictRequest,
+        serve.v1.quickstudy_pb2.PredictResponse,
+    ]
+
+    PredictFleet: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.PredictFleetRequest,
+        serve.v1.quickstudy_pb2.PredictFleetResponse,
+    ]
     """One row for each of many units, each with its own weights."""
-    Control: _aio.StreamStreamMultiCallable[_quickstudy_pb2.ControlRequest, _quickstudy_pb2.ControlResponse]  # type: ignore[assignment]
+
+    Control: grpc.aio.StreamStreamMultiCallable[
+        serve.v1.quickstudy_pb2.ControlRequest,
+        serve.v1.quickstudy_pb2.ControlResponse,
+    ]
     """A control loop: one response for each request, in order. After the client closes its side,
     status OK says that all the experience on the stream has been learnt and stored.
     """
-    Adapt: _aio.UnaryUnaryMultiCallable[_quickstudy_pb2.AdaptRequest, _quickstudy_pb2.Adaptation]  # type: ignore[assignment]
-    """Appends to the unit's window and learns from the window. The reply follows the write to disk."""
-    AdaptFleet: _aio.UnaryUnaryMultiCallable[_quickstudy_pb2.AdaptFleetRequest, _quickstudy_pb2.AdaptFleetResponse]  # type: ignore[assignment]
-    """Adapts all of the units or none."""
-    ResetUnit: _aio.UnaryUnaryMultiCallable[_quickstudy_pb2.ChangeUnitRequest, _quickstudy_pb2.ChangeUnitResponse]  # type: ignore[assignment]
-    """Empties the unit's window, which returns it to the inherited weights."""
-    DeleteUnit: _aio.UnaryUnaryMultiCallable[_quickstudy_pb2.ChangeUnitRequest, _quickstudy_pb2.ChangeUnitResponse]  # type: ignore[assignment]
-    GetUnit: _aio.UnaryUnaryMultiCallable[_quickstudy_pb2.UnitRequest, _quickstudy_pb2.UnitInfo]  # type: ignore[assignment]
-    ListUnits: _aio.UnaryUnaryMultiCallable[_quickstudy_pb2.ListUnitsRequest, _quickstudy_pb2.ListUnitsResponse]  # type: ignore[assignment]
-    ExportUnit: _aio.UnaryUnaryMultiCallable[_quickstudy_pb2.UnitRequest, _quickstudy_pb2.ExportUnitResponse]  # type: ignore[assignment]
 
-class QuickstudyServicer(metaclass=_abc_1.ABCMeta):
-    @_abc_1.abstractmethod
+    Adapt: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.AdaptRequest,
+        serve.v1.quickstudy_pb2.Adaptation,
+    ]
+    """Appends to the unit's window and learns from the window. The reply follows the write to disk."""
+
+    AdaptFleet: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.AdaptFleetRequest,
+        serve.v1.quickstudy_pb2.AdaptFleetResponse,
+    ]
+    """Adapts all of the units or none."""
+
+    ResetUnit: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.ChangeUnitRequest,
+        serve.v1.quickstudy_pb2.ChangeUnitResponse,
+    ]
+    """Empties the unit's window, which returns it to the inherited weights."""
+
+    DeleteUnit: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.ChangeUnitRequest,
+        serve.v1.quickstudy_pb2.ChangeUnitResponse,
+    ]
+
+    GetUnit: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.UnitRequest,
+        serve.v1.quickstudy_pb2.UnitInfo,
+    ]
+
+    ListUnits: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.ListUnitsRequest,
+        serve.v1.quickstudy_pb2.ListUnitsResponse,
+    ]
+
+    ExportUnit: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.UnitRequest,
+        serve.v1.quickstudy_pb2.ExportUnitResponse,
+    ]
+
+class QuickstudyServicer(metaclass=abc.ABCMeta):
+    @abc.abstractmethod
     def ListModels(
         self,
-        request: _quickstudy_pb2.ListModelsRequest,
+        request: serve.v1.quickstudy_pb2.ListModelsRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_quickstudy_pb2.ListModelsResponse, _abc.Awaitable[_quickstudy_pb2.ListModelsResponse]]: ...
+    ) -> typing.Union[serve.v1.quickstudy_pb2.ListModelsResponse, collections.abc.Awaitable[serve.v1.quickstudy_pb2.ListModelsResponse]]: ...
 
-    @_abc_1.abstractmethod
+    @abc.abstractmethod
     def GetModel(
         self,
-        request: _quickstudy_pb2.GetModelRequest,
+        request: serve.v1.quickstudy_pb2.GetModelRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_quickstudy_pb2.ModelInfo, _abc.Awaitable[_quickstudy_pb2.ModelInfo]]: ...
+    ) -> typing.Union[serve.v1.quickstudy_pb2.ModelInfo, collections.abc.Awaitable[serve.v1.quickstudy_pb2.ModelInfo]]: ...
 
-    @_abc_1.abstractmethod
+    @abc.abstractmethod
     def Predict(
         self,
-        request: _quickstudy_pb2.PredictRequest,
+        request: serve.v1.quickstudy_pb2.PredictRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_quickstudy_pb2.PredictResponse, _abc.Awaitable[_quickstudy_pb2.PredictResponse]]: ...
+    ) -> typing.Union[serve.v1.quickstudy_pb2.PredictResponse, collections.abc.Awaitable[serve.v1.quickstudy_pb2.PredictResponse]]: ...
 
-    @_abc_1.abstractmethod
+    @abc.abstractmethod
     def PredictFleet(
         self,
-        request: _quickstudy_pb2.PredictFleetRequest,
+        request: serve.v1.quickstudy_pb2.PredictFleetRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_quickstudy_pb2.PredictFleetResponse, _abc.Awaitable[_quickstudy_pb2.PredictFleetResponse]]:
+    ) -> typing.Union[serve.v1.quickstudy_pb2.PredictFleetResponse, collections.abc.Awaitable[serve.v1.quickstudy_pb2.PredictFleetResponse]]:
         """One row for each of many units, each with its own weights."""
 
-    @_abc_1.abstractmethod
+    @abc.abstractmethod
     def Control(
         self,
-        request_iterator: _MaybeAsyncIterator[_quickstudy_pb2.ControlRequest],
+        request_iterator: _MaybeAsyncIterator[serve.v1.quickstudy_pb2.ControlRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_quickstudy_pb2.ControlResponse], _abc.AsyncIterator[_quickstudy_pb2.ControlResponse]]:
+    ) -> typing.Union[collections.abc.Iterator[serve.v1.quickstudy_pb2.ControlResponse], collections.abc.AsyncIterator[serve.v1.quickstudy_pb2.ControlResponse]]:
         """A control loop: one response for each request, in order. After the client closes its side,
         status OK says that all the experience on the stream has been learnt and stored.
         """
 
-    @_abc_1.abstractmethod
+    @abc.abstractmethod
     def Adapt(
         self,
-        request: _quickstudy_pb2.AdaptRequest,
+        request: serve.v1.quickstudy_pb2.AdaptRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_quickstudy_pb2.Adaptation, _abc.Awaitable[_quickstudy_pb2.Adaptation]]:
+    ) -> typing.Union[serve.v1.quickstudy_pb2.Adaptation, collections.abc.Awaitable[serve.v1.quickstudy_pb2.Adaptation]]:
         """Appends to the unit's window and learns from the window. The reply follows the write to disk."""
 
-    @_abc_1.abstractmethod
+    @abc.abstractmethod
     def AdaptFleet(
         self,
-        request: _quickstudy_pb2.AdaptFleetRequest,
+        request: serve.v1.quickstudy_pb2.AdaptFleetRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_quickstudy_pb2.AdaptFleetResponse, _abc.Awaitable[_quickstudy_pb2.AdaptFleetResponse]]:
+    ) -> typing.Union[serve.v1.quickstudy_pb2.AdaptFleetResponse, collections.abc.Awaitable[serve.v1.quickstudy_pb2.AdaptFleetResponse]]:
         """Adapts all of the units or none."""
 
-    @_abc_1.abstractmethod
+    @abc.abstractmethod
     def ResetUnit(
         self,
-        request: _quickstudy_pb2.ChangeUnitRequest,
+        request: serve.v1.quickstudy_pb2.ChangeUnitRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_quickstudy_pb2.ChangeUnitResponse, _abc.Awaitable[_quickstudy_pb2.ChangeUnitResponse]]:
+    ) -> typing.Union[serve.v1.quickstudy_pb2.ChangeUnitResponse, collections.abc.Awaitable[serve.v1.quickstudy_pb2.ChangeUnitResponse]]:
         """Empties the unit's window, which returns it to the inherited weights."""
 
-    @_abc_1.abstractmethod
+    @abc.abstractmethod
     def DeleteUnit(
         self,
-        request: _quickstudy_pb2.ChangeUnitRequest,
+        request: serve.v1.quickstudy_pb2.ChangeUnitRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_quickstudy_pb2.ChangeUnitResponse, _abc.Awaitable[_quickstudy_pb2.ChangeUnitResponse]]: ...
+    ) -> typing.Union[serve.v1.quickstudy_pb2.ChangeUnitResponse, collections.abc.Awaitable[serve.v1.quickstudy_pb2.ChangeUnitResponse]]: ...
 
-    @_abc_1.abstractmethod
+    @abc.abstractmethod
     def GetUnit(
         self,
-        request: _quickstudy_pb2.UnitRequest,
+        request: serve.v1.quickstudy_pb2.UnitRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_quickstudy_pb2.UnitInfo, _abc.Awaitable[_quickstudy_pb2.UnitInfo]]: ...
+    ) -> typing.Union[serve.v1.quickstudy_pb2.UnitInfo, collections.abc.Awaitable[serve.v1.quickstudy_pb2.UnitInfo]]: ...
 
-    @_abc_1.abstractmethod
+    @abc.abstractmethod
     def ListUnits(
         self,
-        request: _quickstudy_pb2.ListUnitsRequest,
+        request: serve.v1.quickstudy_pb2.ListUnitsRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_quickstudy_pb2.ListUnitsResponse, _abc.Awaitable[_quickstudy_pb2.ListUnitsResponse]]: ...
+    ) -> typing.Union[serve.v1.quickstudy_pb2.ListUnitsResponse, collections.abc.Awaitable[serve.v1.quickstudy_pb2.ListUnitsResponse]]: ...
 
-    @_abc_1.abstractmethod
+    @abc.abstractmethod
     def ExportUnit(
         self,
-        request: _quickstudy_pb2.UnitRequest,
+        request: serve.v1.quickstudy_pb2.UnitRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_quickstudy_pb2.ExportUnitResponse, _abc.Awaitable[_quickstudy_pb2.ExportUnitResponse]]: ...
+    ) -> typing.Union[serve.v1.quickstudy_pb2.ExportUnitResponse, collections.abc.Awaitable[serve.v1.quickstudy_pb2.ExportUnitResponse]]: ...
 
-def add_QuickstudyServicer_to_server(servicer: QuickstudyServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
+def add_QuickstudyServicer_to_server(servicer: QuickstudyServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -1,7 +1,8 @@
 """What only the local unit has. The five methods that it shares are tested with the remote unit."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from copy import copy, deepcopy
 
 import numpy as np
 import pytest
@@ -75,9 +76,23 @@ def test_actions_stay_within_bounds_on_plants_far_outside_the_family(lander_mode
 
 
 @pytest.mark.parametrize("scale", [0.0, 1e-30, 1.0, 1e6, 1e30])
-def test_senseless_transitions_give_a_result_or_a_clear_error(lander_model, scale):
+def test_senseless_transitions_are_unexplained_and_change_nothing(lander_model, scale):
     unit, rng = Controller.load(lander_model), np.random.default_rng(0)
     observations, following = scale * rng.normal(size=(2, 20, 3))
-    with suppress(InputError):
-        unit.adapt_to_transitions(observations, rng.normal(size=20), following)
-    assert np.isfinite(unit.predict([100.0, -5.0, 50.0])).all()
+    before = unit.predict([100.0, -5.0, 50.0])
+    report = unit.adapt_to_transitions(observations, rng.normal(size=20), following)
+    assert (report.health, report.ignored) == ("unexplained", 20)
+    assert unit.predict([100.0, -5.0, 50.0]) == before
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy, deepcopy, lambda unit: pickle.loads(pickle.dumps(unit))]
+)
+def test_a_copy_has_the_window_and_then_goes_its_own_way(regression_model, duplicate):
+    unit = Controller.load(regression_model, window=15)
+    unit.adapt(X[:10], f(0.9, X[:10]))
+    twin, before = duplicate(unit), unit.predict(X)
+    np.testing.assert_array_equal(twin.predict(X), before)
+    report = twin.adapt(X[10:20], f(0.1, X[10:20]))
+    np.testing.assert_array_equal(unit.predict(X), before)
+    assert unit.adapt(X[10:20], f(0.1, X[10:20])) == report

@@ -5,6 +5,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from evolve import Controller
 from evolve.__main__ import main
 
 
@@ -62,3 +63,14 @@ def test_errors_name_their_cause(tmp_path, monkeypatch, arguments, message):
     result = evolve(*arguments)
     assert result.exit_code != 0
     assert message in result.stderr
+
+
+def test_inspect_says_whose_scores_a_saved_unit_has(regression_model, tmp_path):
+    unit = Controller.load(regression_model)
+    unit.adapt([0.5] * 8, [1.0])
+    unit.save(tmp_path / "unit.onnx")
+    shown = json.loads(
+        CliRunner().invoke(main, ["inspect", "--json", f"{tmp_path}/unit.onnx"]).stdout
+    )
+    assert "scores" not in shown
+    assert shown["scores_of_parent_model"] == unit.model.card.scores

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 
 from benchmarks.service import transitions
@@ -53,8 +54,22 @@ def test_named_columns_are_read_by_name(make):
     assert named.adapt(frame, frame["y"]) == plain.adapt(x, y)
     assert_close(named.predict(frame), plain.predict(x))
     assert_close(named.predict(frame.iloc[3]), plain.predict(x[3]))
-    with pytest.raises(InputError, match="lacks the column 'x2'"):
-        named.predict(frame.rename(columns={"x2": "X2"}))
+    columns = frame.drop(columns=["note", "y"])
+    for given in (
+        frame.rename(columns=lambda name: f" {name.upper()}\u200b"),
+        columns.to_dict("list"),
+        columns.to_dict("records"),
+        columns.to_records(index=False),
+        list(columns.itertuples(index=False)),
+        pyarrow.table(columns),
+    ):
+        assert_close(named.predict(given), plain.predict(x))
+    for wrong in (frame.rename(columns={"x2": "x2 (V)"}), columns.add_suffix(" (V)")):
+        with pytest.raises(InputError, match=r"lacks the column 'x[12]'"):
+            named.predict(wrong)
+    with pytest.raises(InputError, match="unclear which column of x is 'x2'"):
+        named.predict(frame.rename(columns={"note": "x2"}))
+    assert named.adapt(x, pd.Series(y.ravel(), list("abcdefghij"))) == plain.adapt(x, y)
     with pytest.raises(InputError, match="masked"):
         named.adapt(x, np.ma.masked_greater(y, y.mean()))
 
@@ -136,7 +151,7 @@ def test_local_and_remote_learn_the_same(makers, tmp_path):
         assert (tmp_path / "local").read_bytes() == (tmp_path / "remote").read_bytes()
 
 
-Y = np.zeros(6)
+Y, NAMED = np.zeros(6), pd.DataFrame(X, columns=[f"x{k}" for k in range(1, 9)])
 BAD_CALLS = [
     (r"shape \(7,\)", lambda unit: unit.predict(X[0, :7])),
     (r"shape \(8, 6\)", lambda unit: unit.predict(X.T)),
@@ -148,6 +163,13 @@ BAD_CALLS = [
     ("inf", lambda unit: unit.predict(X * np.inf)),
     ("too large", lambda unit: unit.predict(X * 1e300)),
     ("numbers", lambda unit: unit.predict(["high"] * 8)),
+    ("dates", lambda unit: unit.predict(np.arange(8).astype("datetime64[s]"))),
+    ("durations", lambda unit: unit.predict([np.timedelta64(5, "ms"), *X[0, 1:]])),
+    (
+        "'x3' of x holds dates",
+        lambda unit: unit.predict(NAMED.assign(x3=pd.Timestamp(0, tz="UTC"))),
+    ),
+    ("durations", lambda unit: unit.adapt(X, pd.Series(pd.to_timedelta(Y, "s")))),
     ("complex", lambda unit: unit.predict(X * 1j)),
     ("unequal", lambda unit: unit.predict([[1.0] * 8, [1.0]])),
     ("y has NaN", lambda unit: unit.adapt(X, Y * np.nan)),

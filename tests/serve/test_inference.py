@@ -99,8 +99,21 @@ def test_bad_requests(stock, change, message):
 
 def test_every_field_is_numbered_and_typed_as_in_tritons_own_definition():
     def fields(message):
-        own = {(f.full_name, f.number, f.type, f.is_repeated) for f in message.fields}
+        own = {
+            (f.full_name, f.number, f.type, isinstance(f.default_value, list))
+            for f in message.fields
+        }
         return own.union(*map(fields, message.nested_types))
 
     for name, message in inference.SERVICE.file.message_types_by_name.items():
-        assert fields(message) <= fields(service_pb2.DESCRIPTOR.message_types_by_name[name])
+        assert fields(message) <= fields(
+            service_pb2.DESCRIPTOR.pool.FindMessageTypeByName(f"inference.{name}")
+        )
+
+
+def test_the_configuration(stock):
+    config = stock.get_model_config("lander", as_json=True)["config"]
+    assert config["input"] == [{"name": "input", "data_type": "TYPE_FP32", "dims": ["-1", "3"]}]
+    assert config["output"] == [{"name": "output", "data_type": "TYPE_FP32", "dims": ["-1", "1"]}]
+    with pytest.raises(triton.InferenceServerException, match="unknown model"):
+        stock.get_model_config("rover")

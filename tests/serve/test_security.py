@@ -1,5 +1,7 @@
 import ssl
+from contextlib import closing
 from http.client import HTTPSConnection
+from socket import create_connection
 
 import grpc
 import pytest
@@ -147,3 +149,16 @@ def test_unusable_files_are_named(folder, keys):
     ):
         with pytest.raises(StartError, match=cause):
             Server(Settings(folder, LOOPBACK, security=security))
+
+
+def test_a_silent_peer_holds_up_no_scrape(folder, keys, monkeypatch):
+    monkeypatch.setattr("serve.metrics.PEER_SECONDS", 600)
+    context = ssl.create_default_context(cafile=keys / "ca")
+    with running(folder, security=tls(keys), metrics=LOOPBACK) as (server, _):
+        address = server.metrics.address
+        with (
+            create_connection(address),
+            closing(HTTPSConnection(*address, context=context, timeout=20)) as scraper,
+        ):
+            scraper.request("GET", "/metrics")
+            assert b"quickstudy_models 1.0" in scraper.getresponse().read()

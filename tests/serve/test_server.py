@@ -27,6 +27,7 @@ from evolve import MAX_STEPS, InputError
 from serve import Client, ServiceError, inference
 from serve.__main__ import main
 from serve.address import Address
+from serve.changes import Changes
 from serve.errors import StartError
 from serve.process import ServerProcess
 from serve.server import Server, Settings
@@ -154,7 +155,7 @@ def test_it_picks_up_a_model_and_drains_on_sigterm(folder, lander_model):
 
 
 def test_the_client_retries_with_the_same_request_id(own, monkeypatch):
-    adapt, calls = Units.adapt, []
+    adapt, calls = Changes.adapt, []
 
     def lose_the_first_replies(*arguments):
         calls.append(adapt(*arguments))
@@ -162,7 +163,7 @@ def test_the_client_retries_with_the_same_request_id(own, monkeypatch):
             raise ServiceError("lost", StatusCode.UNAVAILABLE)
         return calls[-1]
 
-    monkeypatch.setattr(Units, "adapt", lose_the_first_replies)
+    monkeypatch.setattr(Changes, "adapt", lose_the_first_replies)
     with Client(str(own[0].address)) as client:
         assert client.unit("regression", "u").adapt(*samples(0)).samples == 10
         assert (len(calls), client.unit("regression", "u").info().revision) == (3, 1)

@@ -2,7 +2,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from threading import Event
 
 import grpc
@@ -14,6 +14,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from benchmarks.service import transitions
 from evolve import Controller, InputError, Model
 from serve import Client, ServiceError, limits
+from serve.process import ServerProcess
 from serve.units import Units
 from serve.v1 import quickstudy_pb2 as pb
 from serve.v1.quickstudy_pb2_grpc import QuickstudyStub
@@ -184,3 +185,60 @@ def test_too_many_changes_are_refused_and_not_queued(folder, monkeypatch):
         with refused(StatusCode.RESOURCE_EXHAUSTED, "changes under way"):
             client.unit("regression", "a").adapt(*samples(0))
         assert client.unit("regression", "a").predict(X).shape == (6, 1)
+
+
+def test_experience_outlives_kills_and_counts_once(folder):
+    x, y = samples(0, 120)
+    with ExitStack() as stack:
+        server = stack.enter_context(ServerProcess(folder))
+        unit = stack.enter_context(Client(server.address)).unit("regression", "u")
+        with unit.stream() as stream:
+            for k in range(120):
+                stream.adapt(x[k], y[k])
+                with suppress(ServiceError):
+                    stream.predict(X)
+                if k % 40 == 30:
+                    server.kill()
+                if k % 40 == 39:
+                    server = stack.enter_context(ServerProcess(folder, "--listen", server.address))
+        twin = Controller.load(folder / "regression/model.onnx")
+        assert unit.info().adaptation == twin.adapt(x, y)
+
+
+def test_a_close_that_failed_can_be_repeated(folder):
+    with running(folder) as (server, _):
+        client = Client(str(server.address), retry_for=2)
+        stream = client.unit("regression", "u").stream()
+    stream.adapt(*samples(0))
+    for _ in range(2):
+        with refused(StatusCode.UNAVAILABLE):
+            stream.close()
+    with running(folder, server.address), client:
+        stream.close()
+        assert client.unit("regression", "u").info().adaptation.samples == 10
+
+
+def test_a_failure_to_learn_outlives_a_reconnection_and_spares_the_sound_rows(client, name):
+    unit = client.unit("regression", name)
+    stream = unit.stream()
+    for offset in (0, 1e38, 0):
+        stream.adapt(X, np.full(6, offset))
+    with pytest.raises(InputError, match="NaN"):
+        stream.predict(X * np.nan)
+    for _ in range(2):
+        with pytest.raises(InputError, match="overflows"):
+            stream.close()
+    assert unit.info().adaptation.samples == 12
+
+
+def test_an_error_in_the_loop_loses_no_experience_and_a_closed_client_says_so(own):
+    unit = own[1].unit("regression", "u")
+    with suppress(ZeroDivisionError), unit.stream() as stream:
+        stream.adapt(*samples(0))
+        raise ZeroDivisionError
+    assert unit.info().adaptation.samples == 10
+    stream = unit.stream()
+    stream.adapt(*samples(1))
+    own[1].close()
+    with refused(StatusCode.CANCELLED, "client was closed"):
+        stream.close()

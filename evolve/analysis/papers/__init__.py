@@ -1,7 +1,6 @@
 """The experiments of the two papers."""
 
 import os
-import sys
 import tomllib
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from evolve.analysis.papers.study import Study
 from evolve.errors import InputError, RunError
 from evolve.files import write_atomically
 from evolve.runs import folder
+from evolve.runs.progress import Console
 from evolve.runs.workers import open_workers
 from lander_env.jit import announce_compiling
 
@@ -41,13 +41,13 @@ def reproduce(
         if value is not None and value < 1:
             raise InputError(f"{name} must be at least 1, not {value}")
 
-    def tell(text: str) -> None:
-        if progress:
-            print(text, file=sys.stderr)
-
-    out, module = Path(out), PAPERS[paper]
+    out, module, console = Path(out), PAPERS[paper], Console(progress)
     folder.check_free(out, resume)
-    with open_workers(workers, scheduler) as pool, folder.claim(out), announce_compiling(tell):
+    with (
+        open_workers(workers, scheduler) as pool,
+        folder.claim(out),
+        announce_compiling(console.tell),
+    ):
         folder.check_free(out, resume)  # another study may have ended since the first look
         earlier = _earlier(out, paper)
         size = {
@@ -58,7 +58,7 @@ def reproduce(
             if size[name] < value:
                 raise RunError(f"cannot resume from {out}: {name} was {value}, and cannot fall")
         write_atomically(out / RECORD, tomli_w.dumps({"paper": paper, **size}).encode())
-        study = Study(paper, out, size["runs"], size["generations"], pool, progress)
+        study = Study(paper, out, size["runs"], size["generations"], pool, console)
         module.reproduce(study).write(out / folder.REPORT)
     return out / folder.REPORT
 

@@ -14,6 +14,7 @@ from evolve.files import write_atomically
 from evolve.methods.base import Method
 from evolve.runs import folder
 from evolve.runs.driver import Plan, drive
+from evolve.runs.progress import Console
 from evolve.runs.search import Budget, Search
 from evolve.runs.workers import Workers
 
@@ -28,7 +29,7 @@ class Study:
     runs: int
     generations: int
     workers: Workers
-    progress: bool
+    console: Console
 
     def search(self, label: str, arms: Mapping[str, Sequence[Method]], generations: int) -> Arms:
         """Run each arm's methods, with seeds from 0 on. Finished runs are read back."""
@@ -45,7 +46,7 @@ class Study:
             for arm, methods in arms.items()
             for seed, method in enumerate(methods)
         ]
-        outcome = drive(plans, self.workers, self.progress, label)
+        outcome = drive(plans, self.workers, self.console, label)
         if outcome.signal:
             raise Stopped(outcome.signal, ADVICE)
         if outcome.error:

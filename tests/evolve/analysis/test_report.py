@@ -90,7 +90,7 @@ def test_users_names_stay_text(tmp_path):
     evolve.run(frame, out=tmp_path, unit="unit", target=y, **QUICK)
     html, drawings, _ = opened(tmp_path)
     assert not re.search("<(b|i|script)>", html)
-    assert {y, "<b>$\\no$ 温度 "} <= {text.text for text in drawings[-1].iter(f"{SVG}text")}
+    assert {y, "<b>$\\no$ 温度"} <= {text.text for text in drawings[-1].iter(f"{SVG}text")}
 
 
 def test_the_drawing_holds_every_weight_slope_and_plastic_bias(regression_model):

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -83,6 +84,15 @@ def poison(proto):
     found.raw_data = np.full(found.dims, np.nan, np.float32).tobytes()
 
 
+def flatten(proto):
+    found = tensor(proto, "output.scales")
+    found.raw_data = bytes(len(found.raw_data))
+
+
+def nested(depth):
+    return json.loads("[" * depth + "]" * depth)
+
+
 def externalise(proto):
     onnx.external_data_helper.set_external_data(tensor(proto, "head.slopes"), "weights.bin")
 
@@ -96,12 +106,17 @@ def loop_back(topology):
     [
         (lambda proto: proto.Clear(), "empty"),
         (lambda proto: proto.ClearField("metadata_props"), "not a quickstudy model"),
-        (lambda proto: edit_metadata(proto, "format_version", lambda _: 2), "version 2"),
+        (lambda proto: edit_metadata(proto, "format_version", lambda _: 99), "version 99"),
         (lambda proto: edit_metadata(proto, "topology", loop_back), "feed-forward"),
         (lambda proto: edit_metadata(proto, "step_sizes", lambda s: s[1:]), "corrupt"),
         (lambda proto: proto.graph.initializer.remove(tensor(proto, "head.biases")), "head.biases"),
         (lambda proto: setattr(proto.graph.node[-1], "op_type", "Sub"), "disagree"),
-        (lambda proto: setattr(proto.graph.node[-1], "op_type", "Nonsense"), "refuses"),
+        (lambda proto: setattr(proto.graph.node[-1], "op_type", "Loop"), "other operators"),
+        (lambda proto: setattr(proto.graph.node[-1], "op_type", "Tanh"), "refuses"),
+        (lambda proto: edit_metadata(proto, "settings", lambda _: {"a": {"\ud800": 1}}), "corrupt"),
+        (lambda proto: edit_metadata(proto, "scores", lambda _: {"a": nested(400)}), "corrupt"),
+        (lambda proto: edit_metadata(proto, "scores", lambda _: {"a": "b" * 2**20}), "over 1 MiB"),
+        (flatten, "scale of 0"),
         (poison, "NaN"),
         (externalise, "external"),
     ],
@@ -139,3 +154,16 @@ from evolve import Controller
 """
     env = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
     assert subprocess.check_output([sys.executable, "-c", script], env=env).strip() == b"1"
+
+
+@given(seed=seeds)
+def test_limits_hold_exactly_in_kernel_fleet_and_file(seed):
+    genome = random_genome(seed, outputs=3)
+    limits = np.float32([[-0.3, 0.7], [-np.inf, 0.1], [-np.inf, np.inf]])
+    model = Model(file_of(replace(genome, limits=limits)))
+    np.testing.assert_array_equal(model.genome.limits, limits)
+    x = model.check_inputs(random_rows(genome, 40)[:, :-3])
+    fleet = model.predict_each(x, np.tile(model.plastic, (40, 1)))
+    for y in (model.predict(x, genome.genes), model.runtime.predict(x), fleet):
+        np.testing.assert_allclose(y, reference(genome, x).clip(*limits.T), atol=5e-5)
+        np.testing.assert_array_equal(y, y.clip(*limits.T))

@@ -27,7 +27,6 @@ def test_members_that_fail_are_left_out_with_their_cause(tmp_path):
         ("tests.families:Absent", "has no attribute 'Absent'"),
         ("no_such_module:Lines", "No module named 'no_such_module'"),
         ("collections:Counter", "lacks the method sample"),
-        ("tests.families:Clock", "column 'x' varies by 0.29 around 1700000000"),
     ],
 )
 def test_a_family_that_cannot_work_is_refused_before_anything_is_written(tmp_path, name, message):
@@ -46,3 +45,11 @@ def test_resuming_refuses_a_family_that_has_changed(tmp_path, monkeypatch):
 def test_an_input_that_is_mostly_next_to_zero_does_no_harm(tmp_path):
     summary = evolve.run("tests.families:Decaying", out=tmp_path, **QUICK)
     assert summary["mse"] < summary["mse_unadapted"] / 30
+
+
+def test_a_large_offset_is_learnt_like_none(tmp_path):
+    plain, clock = (
+        evolve.run(f"tests.families:{name}", out=tmp_path / name, **QUICK)
+        for name in ("Lines", "Clock")
+    )
+    assert clock["mse"] < 3 * plain["mse"]

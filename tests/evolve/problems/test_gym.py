@@ -1,3 +1,6 @@
+import time
+from typing import ClassVar
+
 import gymnasium
 import numpy as np
 import onnxruntime
@@ -67,8 +70,8 @@ def test_a_box_policy_takes_raw_observations_and_gives_actions(actions, register
     summary, policy = run(register(actions), tmp_path, hidden=[])
     assert summary["mean_return"] > -0.01
     np.testing.assert_allclose(policy([[49_500, 7], [50_500, 7]])[:, 0], [1.5, 2.5], atol=0.15)
-    half_bounded = actions.is_bounded("below") and not actions.is_bounded("above")
-    assert any("clip" in note for note in summary["notes"]) == half_bounded
+    extremes = policy([[-1e9, 7], [1e9, 7]]).reshape(2, *actions.shape)
+    assert all(map(actions.contains, extremes.astype(actions.dtype)))
 
 
 def test_a_discrete_policy_is_the_highest_score(register, tmp_path):
@@ -140,9 +143,54 @@ def test_the_score_is_that_of_the_file_in_a_plain_loop(tmp_path):
 def test_the_lander_env_needs_no_import(tmp_path):
     summary, policy = run("gym:LunarLander-1D-v0", tmp_path, 5)
     assert summary["mean_return"] > 0  # free fall earns 0
+    assert summary["episodes"] == 1  # it always starts alike
     assert -1 <= policy([[1000, 0, 100]]) <= 1
 
 
 @pytest.mark.parametrize(("kind", "generations"), [("", 416), ("-Family", 104)])
 def test_an_env_that_ignores_seeds_needs_one_episode_a_net(kind, generations):
     assert method_for(f"gym:LunarLander-1D{kind}-v0").generations == generations
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_takes_no_action_out_of_its_box(dtype, register, tmp_path):
+    low, high = np.sort(np.random.default_rng(0).uniform(-2, 2, (2, 40)).astype(dtype), axis=0)
+    _, policy = run(register(Box(low, high, dtype=dtype)), tmp_path, 1, hidden=[])
+    x = [[-1e9, 7], [1e9, 7]]
+    for actions in (policy(x), evolve.Controller.load(tmp_path / "model.onnx").predict(x)):
+        np.testing.assert_array_equal(actions, actions.clip(low, high))
+        np.testing.assert_allclose(np.sort(actions, axis=0), [low, high], atol=1e-6)
+
+
+class Tuner(gymnasium.Env):
+    """Follow a frequency of 10 MHz ± 1 Hz, on a clock that all instances share."""
+
+    observation_space = Box(-np.inf, np.inf, (1,), np.float64)
+    action_space = Box(1e7 - 2, 1e7 + 2, (1,), np.float64)
+    world: ClassVar = {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.world.update(steps=0, hertz=1e7 + self.np_random.uniform(-1, 1, 1))
+        return self.world["hertz"], {}
+
+    def step(self, action):
+        self.world["steps"] += 1
+        time.sleep(0)  # another thread's turn
+        reward = 1 - abs(action - self.world["hertz"]).item()
+        return self.world["hertz"], reward, self.world["steps"] == 5, False, {}
+
+
+@pytest.mark.parametrize(
+    "maker", [lambda: Tuner(), lambda: gymnasium.make("Tuner-v0")], ids=["plain", "made"]
+)
+def test_a_wrapped_env_with_large_offsets_on_one_simulator(maker, tmp_path, monkeypatch):
+    monkeypatch.setattr(gymnasium.envs.registration, "registry", gymnasium.registry.copy())
+    gymnasium.register("Tuner-v0", Tuner)
+    doubled = gymnasium.wrappers.TransformReward
+    gymnasium.register("Double-v0", lambda: doubled(maker(), lambda r: 2 * r), max_episode_steps=9)
+    settings = {"generations": 25, "hidden": [], "seeds": 2, "progress": False}
+    summary = evolve.run("gym:Double-v0", out=tmp_path, **settings)
+    assert 9.7 < summary["mean_return"] <= 10
+    policy = evolve.Controller.load(tmp_path / "model.onnx")
+    assert policy.predict([1e7 + 0.3]) - 1e7 == pytest.approx(0.3, abs=0.05)

@@ -1,4 +1,5 @@
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -10,6 +11,7 @@ from evolve.problems import DATA_FRAME
 from evolve.problems.table import SHARES, Table, TableSettings
 from evolve.tables.measurements import read_table
 from evolve.tables.split import TEST, TRAINING
+from tests.serve.helpers import running
 
 COLUMNS = {"unit": "cell", "target": "y"}
 QUICK = {"generations": 1, "population": 1, "lifetime": 0.2, "hidden": [6], "progress": False}
@@ -103,3 +105,31 @@ def test_the_command_line_says_what_it_left_out_and_evaluate_agrees(tmp_path):
 def test_only_a_data_frame_will_do(tmp_path):
     with pytest.raises(evolve.InputError, match="not a dict"):
         evolve.run({"cell": []}, out=tmp_path, **COLUMNS)
+
+
+def test_large_offsets_keep_their_precision_in_process_in_the_file_and_over_grpc(tmp_path):
+    frame = family(40).assign(x=lambda f: 1.7e9 + f.x, y=lambda f: 1e7 + f.y)
+    model, summary = evolved(frame, tmp_path / "run", generations=3)
+    assert summary["mse"] < 0.1 * summary["mse_unadapted"]
+    x = np.linspace(-1, 1, 9)[:, None]
+    local, data = evolve.Controller(model), (1.7e9 + x, 1e7 + x**2 + 0.5)
+    plain = onnxruntime.InferenceSession(tmp_path / "run/model.onnx")
+    np.testing.assert_allclose(
+        plain.run(None, {"input": data[0]})[0], local.predict(data[0]), 1e-14
+    )
+    with running(tmp_path) as (_, client):
+        for unit in (local, client.unit("run", "u")):
+            unit.adapt(*data)
+            assert np.abs(unit.predict(data[0]) - data[1]).max() < 0.4
+    frame.loc[0, "y"] += 0.01
+    with pytest.raises(evolve.RunError, match="the data have changed"):
+        evolved(frame, tmp_path / "run", generations=4, resume=True)
+
+
+@pytest.mark.parametrize(("inputs", "limit"), [(1, 10), (8, 200), (300, None)])
+def test_founders_shrink_to_max_weights(inputs, limit, tmp_path):
+    frame = family()
+    more = np.random.default_rng(0).random((len(frame), inputs - 1))
+    frame = frame.join(pd.DataFrame(more).add_prefix("x"))
+    _, summary = evolved(frame, tmp_path, hidden=None, max_weights=limit, population=2)
+    assert (limit or 5_000) / 3 < summary["net"]["weights"] <= (limit or 5_000 + 60 * 301)

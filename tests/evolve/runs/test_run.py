@@ -7,6 +7,7 @@ import pytest
 
 import evolve
 from evolve.methods.plastic import Plastic
+from evolve.problems.labelled import Labelled
 from evolve.runs import checkpoint, driver
 
 
@@ -113,7 +114,7 @@ def test_nets_that_raise_or_give_nan_are_reported_and_never_win(small, tmp_path,
         return result if fault is None else replace(result, losses=np.array([fault]))
 
     monkeypatch.setattr(Plastic, "evaluate", flaky)
-    small.run(tmp_path, generations=3)
+    small.run(tmp_path, generations=3, workers=1)  # so that the faults come in order
     summary = summary_of(tmp_path)
     assert 0 < summary["validation"] < np.inf
     assert summary["notes"][0].startswith("3 nets failed: OverflowError: too hot (test_run.py")
@@ -135,9 +136,9 @@ def test_a_late_failure_costs_no_work(small, tmp_path, monkeypatch):
 
 def test_a_corrupt_or_newer_checkpoint_is_refused(small, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint, "FORMAT_VERSION", 2)
+        patch.setattr(checkpoint, "FORMAT_VERSION", 99)
         small.run(tmp_path, generations=1)
-    with pytest.raises(evolve.RunError, match="format version 2"):
+    with pytest.raises(evolve.RunError, match="format version 99"):
         small.run(tmp_path, resume=True)
     path = tmp_path / "checkpoints/seed-0.npz"
     path.write_bytes(path.read_bytes()[:5000])
@@ -151,3 +152,28 @@ def test_a_run_that_fails_at_once_leaves_its_folder_free(small, tmp_path, monkey
         with pytest.raises(evolve.RunError, match="generation 1 failed"):
             small.run(tmp_path)
     assert small.run(tmp_path, generations=1, steps=5)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_exports_the_best_net_though_nobody_reads_the_output(small, tmp_path, number):
+    usual = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # even if the tests run under nohup
+    with small.started(tmp_path, generations=10_000) as process:
+        signal.signal(signal.SIGHUP, usual)
+        process.stderr.close()
+        process.send_signal(number)
+        assert process.wait(120) == 128 + number
+    assert not summary_of(tmp_path)["finished"]
+
+
+def test_ctrl_c_during_the_test_keeps_the_winner(small, tmp_path, monkeypatch):
+    monkeypatch.setattr(Labelled, "test", lambda *_: signal.default_int_handler(2, None))
+    with pytest.raises(KeyboardInterrupt):
+        small.run(tmp_path, generations=1)
+    assert evolve.Model.load(tmp_path / "model.onnx").card.scores == {}
+
+
+def test_a_log_gets_lines_and_no_bar(small, tmp_path, capsys):
+    evolve.run(out=tmp_path, **small.settings)
+    said = capsys.readouterr().err
+    assert "\r" not in said
+    assert said.count("plastic on sinusoid: 100% generation 40") == 1

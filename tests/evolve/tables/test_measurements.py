@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 
 from evolve import InputError
@@ -91,10 +90,33 @@ def test_the_exact_case_wins(cells, read):
     assert read(frame, target="t").inputs == ("T", "capacity")
 
 
-def test_a_failed_reading_is_pointed_out(cells, read):
-    frame = pd.concat([cells] * 3, ignore_index=True)
-    frame.loc[50, "voltage"] = -9999
-    assert "1 row with 'voltage' far from all other values: 50." in said(read(frame))
+@pytest.mark.parametrize("invisible", ["\u00a0", " \u200b", "\u202f\u200e", "  ", " \ufeff"])
+def test_invisible_characters_split_no_unit_and_hide_no_column(invisible, cells, read):
+    cells["cell"] = "é " + cells.cell
+    odd = cells.astype(str).rename(columns={"capacity": "capa\u00adcity"})
+    odd.loc[::2, "cell"] = odd.cell.str.replace("é ", f"e\u0301{invisible}")
+    odd.loc[3, "load"] = f"\u202a{odd.load[3]}\u202c"
+    table, clean = read(odd.to_csv(index=False)), read(cells)
+    assert table.names.tolist() == clean.names.tolist()
+    np.testing.assert_array_equal(table.rows, clean.rows)
+
+
+@pytest.mark.parametrize(
+    ("column", "dtype"),
+    [
+        (lambda f: 1e7 + f.voltage, "float64"),
+        (lambda f: 1.7e9 + 1e7 * f.cell.astype(int) + 600 * f.voltage, "float64"),
+        (lambda f: 1e-40 * f.voltage, "float64"),
+        (lambda f: 2000 + 20 * f.voltage, "float32"),
+        (lambda f: (1e7 + 1 / 3) * f.voltage / f.voltage, "float32"),
+    ],
+)
+def test_rows_are_as_precise_as_their_columns_need(column, dtype, cells, read):
+    frame = cells.assign(load=column)
+    table = read(frame, inputs="voltage,load")
+    np.testing.assert_array_equal(np.sort(table.rows[:, 1]), np.sort(frame.load).astype(dtype))
+    assert table.rows.dtype == dtype
+    np.testing.assert_array_equal(read(frame[::-1], inputs="voltage,load").rows, table.rows)
 
 
 @pytest.mark.parametrize(
@@ -112,9 +134,7 @@ def test_a_failed_reading_is_pointed_out(cells, read):
         (lambda f: f.assign(capacity=1.0), {}, "target 'capacity' is constant"),
         (lambda f: f.assign(load=1.0), {"inputs": "load"}, "every input is constant"),
         (lambda f: f.assign(capacity="good"), {}, "column 'capacity': 'good'"),
-        (lambda f: f.assign(load=1e7 + f.voltage), {}, "'load' varies by .* float32"),
-        (lambda f: f.assign(load=1e-40 * f.voltage), {}, "'load' is too small"),
-        (lambda f: f.assign(load=f.load.mask(f.index == 5, 9.9e37)), {}, "row 7, column 'load'"),
+        (lambda f: f.assign(load=f.load.mask(f.index == 5, 4.2e37)), {}, "row 7, column 'load'"),
         (lambda f: f.assign(load=f.load.mask(f.index == 5, np.inf)), {}, "row 7, column 'load'"),
     ],
 )

@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -146,3 +147,42 @@ def test_size_limits(limit, value, what, cells, read, monkeypatch):
     monkeypatch.setattr(sources, f"MAX_{limit}", value)
     with pytest.raises(InputError, match=rf"over the limit of \d+ {what}"):
         read(csv(cells))
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be", "utf-8-sig"])
+def test_a_named_encoding_and_any_line_ending(
+    encoding, ending, cells, read, assert_clean, tmp_path
+):
+    text = "Messung bei 20 °C\n\n" + cells.to_csv(index=False, sep="\t", lineterminator="\n")
+    (tmp_path / "saved.txt").write_bytes(text.replace("\n", ending).encode(encoding))
+    assert_clean(read(tmp_path / "saved.txt", encoding=encoding))
+    with pytest.raises(InputError, match=r"not ascii text.*--set encoding="):
+        read(tmp_path / "saved.txt", encoding="ascii")
+    with pytest.raises(InputError, match="unknown encoding: klingon"):
+        read(tmp_path / "saved.txt", encoding="klingon")
+
+
+@pytest.mark.parametrize(
+    ("unit", "settings"),
+    [
+        ("{}", {"unit": "1", "target": "3"}),
+        ("{}", {}),
+        ("pump {}", {"unit": "pump 1", "target": "3"}),
+        ("pump {}", {"unit": "1", "target": "3"}),
+    ],
+)
+def test_a_row_of_data_is_no_header(unit, settings, read):
+    rows = [f"{unit.format(u)},{k},{u * k / 7:.3f}" for u in range(1, 9) for k in range(2, 9)]
+    with pytest.raises(InputError, match="no header"):
+        read("\n".join(rows), **settings)
+
+
+def test_names_may_be_numbers(cells, read):
+    for names in (["cell", "400", "410", "420"], range(4)):
+        frame, settings = (
+            cells.set_axis(names, axis=1),
+            {"unit": str(names[0]), "target": str(names[3])},
+        )
+        for source in (frame, frame.to_csv(index=False)):
+            np.testing.assert_array_equal(read(source, **settings).rows, read(cells).rows)

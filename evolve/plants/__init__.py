@@ -1,0 +1,1 @@
+"""What a transition means: the lander's known physics."""

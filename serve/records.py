@@ -1,0 +1,35 @@
+"""A unit's state as the store keeps it, and back."""
+
+import numpy as np
+
+from evolve import Model, UnitState
+from serve.database import damaged
+from serve.store import Outcome, Record
+
+
+def inherited(model: Model, revision: int = 0, updated: float = 0.0) -> Record:
+    """Of a unit with an empty window. With `updated` 0, it is not stored."""
+    return Record(Outcome(revision=revision), updated, model.digest, model.plastic.tobytes(), 0)
+
+
+def revision_under(model: Model, record: Record | None) -> int:
+    """Another version of the model counts as one change, whether or not that is stored yet."""
+    return record.outcome.revision + (record.digest != model.digest) if record else 0
+
+
+def to_record(model: Model, state: UnitState, revision: int, updated: float) -> Record:
+    outcome = Outcome(**vars(state.adaptation), revision=revision)
+    return Record(outcome, updated, model.digest, state.plastic.tobytes(), state.capacity)
+
+
+def to_state(model: Model, name: str, record: Record | None, window: bytes | None) -> UnitState:
+    """All that `advance` reads."""
+    state = UnitState.inherited(model)
+    if window is None or len(window) % (8 * state.rows.shape[1]):
+        raise damaged(f"the window of unit {name!r} is not as it was written")
+    rows = np.frombuffer(window, "<f8").reshape(-1, state.rows.shape[1])
+    return state._replace(rows=rows, capacity=max(len(rows), record.capacity if record else 0))
+
+
+def window_of(state: UnitState) -> bytes:
+    return state.rows.astype("<f8", copy=False).tobytes()
