@@ -4,13 +4,18 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint bench protos
+.PHONY: demo test test-oldest lint bench protos
 
 demo: $(VENV)/.with-nothing
 	$(BIN)/python -m serve.demo
 
 test: $(VENV)/.with-test
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+test-oldest: $(VENV)/.with-dev
+	$(BIN)/uv venv --clear --python $(BIN)/python $(VENV)/oldest
+	$(BIN)/uv pip install --quiet --python $(VENV)/oldest --resolution lowest-direct --editable ".[test]"
+	$(VENV)/oldest/bin/python -m pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check
@@ -20,8 +25,11 @@ lint: $(VENV)/.with-dev
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks
 
-protos: $(VENV)/.with-dev
-	$(BIN)/python protos/generate.py
+# Generated code refuses a runtime older than its generator, so that is the oldest supported.
+protos: | $(BIN)/python
+	$(BIN)/python -m venv $(VENV)/protos
+	$(VENV)/protos/bin/python -m pip install --quiet grpcio-tools==1.62.3 mypy-protobuf==3.6.0 "setuptools<80"
+	$(VENV)/protos/bin/python protos/generate.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,7 @@ import evolve
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

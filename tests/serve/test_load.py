@@ -1,5 +1,6 @@
 """Work is bounded, and no peer holds up another."""
 
+import os
 import signal
 import socket
 from collections import Counter
@@ -106,6 +107,7 @@ def test_a_step_keeps_to_the_timeout_and_loses_nothing(folder, size):
         with unit.stream() as stream:
             before = stream.predict(X)
             server.process.send_signal(signal.SIGSTOP)
+            os.waitpid(server.process.pid, os.WUNTRACED)  # a signal takes a moment
             stream.adapt(*samples(0, size))
             with refused(StatusCode.DEADLINE_EXCEEDED, "no answer within 3 s"):
                 stream.predict(X)
