@@ -21,6 +21,7 @@ lint: $(VENV)/.with-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks

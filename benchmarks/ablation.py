@@ -1,7 +1,7 @@
 """`plastic` without each of its parts in turn, at equal compute: `python -m benchmarks.ablation`.
 
-Every arm lives the same number of episodes, an eighth of the default. Without Lamarckian
-inheritance no episodes are lived, so that arm gets the whole method's time instead.
+Every arm gets the same number of episodes, an eighth of the default. Without Lamarckian
+inheritance there are no episodes, so that arm gets the whole method's time instead.
 """
 
 from tempfile import TemporaryDirectory

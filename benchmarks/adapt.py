@@ -12,8 +12,8 @@ from benchmarks import jax_peer
 from benchmarks.harness import Row, Work, compare
 from benchmarks.nets import regression_model
 from evolve import Controller
+from evolve.adapt.rprop import PRIOR_SAMPLES
 from evolve.net.genome import Genome
-from evolve.net.rprop import PRIOR_SAMPLES
 from evolve.problems.regression import f
 from evolve.shapes import Array
 
@@ -58,7 +58,7 @@ def run() -> list[Row]:
         )
         case = f"{len(model.genome.weights):,} weights"
         (row,) = compare("adapt", case, partial(unit.adapt, x, y, STEPS), {"JAX": theirs})
-        learnt, _ = model.learn(model.sample_rows(x, y), STEPS)
+        learnt = model.learn(model.sample_rows(x, y), STEPS)[model.genome.plasticity.links.genes]
         np.testing.assert_allclose(learnt, np.asarray(theirs()), atol=1e-5)
         found.append(replace(row, peer_first_call=first, note=f"JAX: {name}"))
     return found

@@ -37,8 +37,8 @@ BOOSTERS = [
 class Draw(NamedTuple):
     """Rows of one unit, inputs then target: some to adapt on, and the others to be judged on."""
 
-    lesson: Array
-    exam: Array
+    support: Array
+    query: Array
 
 
 def split(path: str | Path) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -59,8 +59,8 @@ def make_draws(
 
 
 def mse(predict: Callable[[Array, Array], Array], draws: Sequence[Draw]) -> float:
-    """The mean over draws, for `predict(lesson, x)`. It never sees an exam's targets."""
-    errors = [(predict(lesson, exam[:, :-1]) - exam[:, -1]) ** 2 for lesson, exam in draws]
+    """The mean over draws, for `predict(support, x)`. It never sees a query set's targets."""
+    errors = [(predict(support, query[:, :-1]) - query[:, -1]) ** 2 for support, query in draws]
     return float(np.mean([error.mean() for error in errors]))
 
 
@@ -68,9 +68,9 @@ def model_mse(path: str | Path, draws: Sequence[Draw], steps: int = 10) -> float
     """A model file's error, through `Controller`. With no steps, it is the unadapted net's."""
     unit = Controller.load(path)
 
-    def predict(lesson: Array, x: Array) -> Array:
+    def predict(support: Array, x: Array) -> Array:
         unit.reset()
-        unit.adapt(lesson[:, :-1], lesson[:, -1:], steps)
+        unit.adapt(support[:, :-1], support[:, -1:], steps)
         return unit.predict(x)[:, 0]
 
     return mse(predict, draws)
@@ -89,10 +89,10 @@ def baseline_mse(training: pd.DataFrame, draws: Sequence[Draw]) -> dict[str, flo
         cuts = np.cumsum([len(part) for draw in draws for part in draw])[:-1]
         parts = np.split(_as_residuals(rows, booster.predict(rows[:, :-1])), cuts)
         left = list(map(Draw, parts[::2], parts[1::2]))
-        samples = len(draws[0].lesson)
+        samples = len(draws[0].support)
         return {
-            "pooled": mse(lambda lesson, x: np.zeros(len(x)), left),
-            "offset": mse(lambda lesson, x: np.full(len(x), lesson[:, -1].mean()), left),
+            "pooled": mse(lambda support, x: np.zeros(len(x)), left),
+            "offset": mse(lambda support, x: np.full(len(x), support[:, -1].mean()), left),
             **{kind: mse(Process(residuals, samples, kind).predict, left) for kind in PROCESSES},
         }
 
@@ -130,8 +130,8 @@ class Process:
         features = _rows(residuals)[:, : -1 if kind == "informed" else -2]
         self._mean, self._spread = features.mean(axis=0), features.std(axis=0)
         draws = make_draws(residuals, samples, -(-TUNING_DRAWS // residuals["unit"].nunique()))
-        lessons = np.array([lesson for lesson, _ in draws])
-        exams = np.array([np.resize(exam, (TUNING_ROWS, exam.shape[1])) for _, exam in draws])
+        supports = np.array([support for support, _ in draws])
+        queries = np.array([np.resize(query, (TUNING_ROWS, query.shape[1])) for _, query in draws])
 
         width = len(self._mean)
 
@@ -141,7 +141,7 @@ class Process:
             return np.exp(logs)
 
         def loss(logs: Array) -> float:
-            errors = self._posterior(settings(logs), lessons, exams) - exams[..., -1]
+            errors = self._posterior(settings(logs), supports, queries) - queries[..., -1]
             return float(np.log(np.mean(errors**2)))
 
         start = np.log([0.1, 0.5, *[1.0] * width, *[0.05] * width])[
@@ -150,13 +150,13 @@ class Process:
         bounds = [(-12, 8)] * len(start)
         self._tuned = settings(minimize(loss, start, bounds=bounds, options={"ftol": 1e-5}).x)
 
-    def predict(self, lesson: Array, x: Array) -> Array:
-        return self._posterior(self._tuned, lesson[None], x[None])[0]
+    def predict(self, support: Array, x: Array) -> Array:
+        return self._posterior(self._tuned, support[None], x[None])[0]
 
-    def _posterior(self, tuned: Array, lessons: Array, queries: Array) -> Array:
+    def _posterior(self, tuned: Array, supports: Array, queries: Array) -> Array:
         width = len(self._mean)
         noise, offset, lengths, slopes = np.split(tuned, [1, 2, 2 + width])
-        known, new = ((r[..., :width] - self._mean) / self._spread for r in (lessons, queries))
+        known, new = ((r[..., :width] - self._mean) / self._spread for r in (supports, queries))
 
         def kernel(a: Array, b: Array) -> Array:
             u, v = a / lengths, b / lengths
@@ -164,7 +164,7 @@ class Process:
             return offset + (a * slopes) @ b.mT + np.exp(-distances / 2)
 
         gram = kernel(known, known) + noise * np.eye(known.shape[1])
-        return (kernel(new, known) @ np.linalg.solve(gram, lessons[..., -1:]))[..., 0]
+        return (kernel(new, known) @ np.linalg.solve(gram, supports[..., -1:]))[..., 0]
 
 
 @click.command()

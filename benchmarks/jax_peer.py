@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.harness import Work, seconds_per_call
+from evolve.export.onnx_graph import slots
 from evolve.net.genome import Genome
-from evolve.net.onnx_graph import slots
 from evolve.shapes import Array
 
 Tensors = dict[str, Any]

@@ -13,22 +13,22 @@ import numpy as np
 
 from benchmarks import jax_peer
 from benchmarks.harness import Row, Work, compare, seconds_per_call, skip
+from evolve.adapt.squared_error import learn_samples
+from evolve.kernels.jit import kernel, lane_rows
+from evolve.kernels.lanes import put, row
 from evolve.methods import operators
-from evolve.net.genome import Feature, Frame, Genome
-from evolve.net.jit import kernel, lane_rows
-from evolve.net.lanes import put, row
-from evolve.net.samples import learn_samples
+from evolve.net.genome import Feature, Genome, Scaling
 from evolve.problems.regression import f
 from evolve.runs.workers import open_workers
 from evolve.shapes import Array
 
 POPULATION, STEPS, STEP_SIZE = 100, 300, 0.0125
-FRAME = Frame([Feature(column, 0.0, 1.0) for column in range(8)], [0.0], [1.0])
+SCALING = Scaling([Feature(column, 0.0, 1.0) for column in range(8)], [0.0], [1.0])
 
 
 def population(hidden: int, sparse: bool, rng: np.random.Generator) -> list[Genome]:
     """Sparse nets have each lost their own half of the connections to the deletion operator."""
-    nets = [FRAME.layered([hidden], rng, step_size=STEP_SIZE) for _ in range(POPULATION)]
+    nets = [SCALING.layered([hidden], rng, step_size=STEP_SIZE) for _ in range(POPULATION)]
     return [_pruned(net, rng) for net in nets] if sparse else nets
 
 

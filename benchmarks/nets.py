@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from evolve import Model
-from evolve.net.genome import Feature, Frame, Genome
-from evolve.net.onnx_file import Card
+from evolve.export.onnx_file import Card
+from evolve.net.genome import Feature, Genome, Scaling
 from evolve.problems.base import Problem
 from evolve.problems.lander import Lander
 from evolve.problems.regression import Regression
@@ -16,8 +16,8 @@ CONTEXTS = 6
 
 
 def regression_model(hidden: Sequence[int]) -> Model:
-    frame = Frame([Feature(column, 0.5, 3.5) for column in range(8)], [0.5], [0.13])
-    genome = frame.layered(hidden, np.random.default_rng(0), CONTEXTS)
+    scaling = Scaling([Feature(column, 0.5, 3.5) for column in range(8)], [0.5], [0.13])
+    genome = scaling.layered(hidden, np.random.default_rng(0), CONTEXTS)
     step_sizes = np.float32(0.05) * (np.arange(len(genome.weights)) < CONTEXTS)
     return _model(replace(genome, step_sizes=step_sizes, pull=0.01, noise=0.003), Regression)
 

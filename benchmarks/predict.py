@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.harness import Row, compare
 from benchmarks.nets import lander_model, regression_model
 from evolve import Controller
-from evolve.net.runtime import onnxruntime
+from evolve.export.runtime import onnxruntime
 
 
 def session(data: bytes, threads: int) -> onnxruntime.InferenceSession:

@@ -11,10 +11,10 @@ import numpy as np
 
 from benchmarks import jax_peer
 from benchmarks.harness import Row, Work, compare
-from evolve.net import descents
+from evolve.kernels.lanes import LANES
 from evolve.net.genome import Genome
-from evolve.net.lanes import LANES
-from evolve.problems.lander import FRAME
+from evolve.plants import descents
+from evolve.problems.lander import SCALING
 from evolve.runs.workers import open_workers
 from evolve.shapes import Array
 from lander_env import physics
@@ -52,9 +52,10 @@ def with_jax(nets: list[Genome], rows: Array, threads: Executor, fused: bool, si
     def fly(weights: Any) -> Any:
         def step(carry: Any) -> Any:
             h, v, fuel, speed, flying, t = carry
-            views = [((h, v)[f.column] - f.offset) * f.coefficient for f in FRAME.features]
+            views = [((h, v)[f.column] - f.offset) * f.coefficient for f in SCALING.features]
             x = [
-                jnp.tanh(z) if f.squashed else z for f, z in zip(FRAME.features, views, strict=True)
+                jnp.tanh(z) if f.squashed else z
+                for f, z in zip(SCALING.features, views, strict=True)
             ]
             hidden = jnp.tanh(
                 jax_peer.layer(weights, "layer1", x if fused else jnp.stack(x), fused)
@@ -77,7 +78,7 @@ def with_jax(nets: list[Genome], rows: Array, threads: Executor, fused: bool, si
 
 def run() -> list[Row]:
     rng, found = np.random.default_rng(0), []
-    nets = [FRAME.layered([9], rng) for _ in range(POPULATION)]
+    nets = [SCALING.layered([9], rng) for _ in range(POPULATION)]
     for net in nets:
         net.weights[-10] -= 1.0  # mostly coasting, so that descents last as long as a good one's
     with open_workers() as workers:

@@ -33,7 +33,7 @@ def main() -> None:
                 [*short, "--set=hidden=[100,100]", "--set=max_weights=20000"],
             ),
             "population: 4 and 40": (short, [*short, "--set=population=40"]),
-            "generations: 40 and 400, of short lives": (brief, [*brief, "--generations=400"]),
+            "generations: 40 and 400, of few episodes": (brief, [*brief, "--generations=400"]),
         }
         evolve_run(*brief, "--generations=1")
         print("| Grows tenfold | Seconds | Peak MB |\n| --- | --- | --- |")

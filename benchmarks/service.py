@@ -80,3 +80,10 @@ def check_agreement(file: Path, predictions: dict[str, Callable[[Array], Array]]
     expected = evolve.Controller.load(file).predict(rows)
     for who, predict in predictions.items():
         np.testing.assert_allclose([predict(x) for x in rows], expected, atol=1e-4, err_msg=who)
+
+
+def nudged(model: evolve.Model, by: float) -> bytes:
+    """Another version of a model: its file, with the plastic weights moved."""
+    genes = model.genome.genes.copy()
+    genes[model.genome.plasticity.links.genes] += by
+    return model.to_bytes(genes)

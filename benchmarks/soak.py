@@ -12,7 +12,7 @@ import grpc
 import numpy as np
 import psutil
 
-from benchmarks.service import OBSERVATION, megabytes, models, samples, served, transitions
+from benchmarks.service import OBSERVATION, megabytes, models, nudged, samples, served, transitions
 from evolve import InputError, Model
 from evolve.files import write_atomically
 from serve import Client, ServiceError
@@ -103,7 +103,7 @@ def act(traffic: Traffic, until: float) -> Counter[str]:
 
 def another_version(file: Path) -> None:
     model = Model.load(file)
-    write_atomically(file, model.to_bytes(model.plastic + np.float32(1e-3)))
+    write_atomically(file, nudged(model, 1e-3))
 
 
 @click.command(help=__doc__)

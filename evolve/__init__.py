@@ -3,33 +3,36 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from evolve.adaptation import MAX_STEPS, MAX_WINDOW, WINDOW, Adaptation, check_steps
+from evolve.adaptation import MAX_STEPS, MAX_WINDOW, STEPS, WINDOW, Adaptation, check_steps
 from evolve.errors import InputError, ModelError, QuickstudyError, RunError, Stopped
+from evolve.files import make_folder, sync_folder, write_atomically
 
 if TYPE_CHECKING:
     from evolve.adapt.state import UnitState, advance
-    from evolve.analysis.flights import fly
-    from evolve.analysis.plots import plot_flights
     from evolve.controller import Controller
-    from evolve.net.model import Model
-    from evolve.net.runtime import Runtime
+    from evolve.kernels.jit import announce_compiling
+    from evolve.model import Model
+    from evolve.pages.descents import plot_flights
+    from evolve.plants.flights import fly
     from evolve.runs.run import run
+    from evolve.shapes import as_rows, by_name, is_plain
 
 # Loaded on first use, so that `--help` and the service import only what they need.
 _HOMES = {
-    "Controller": "controller",
-    "Model": "net.model",
-    "Runtime": "net.runtime",
-    "UnitState": "adapt.state",
-    "advance": "adapt.state",
-    "fly": "analysis.flights",
-    "plot_flights": "analysis.plots",
-    "run": "runs.run",
+    "adapt.state": ("UnitState", "advance"),
+    "controller": ("Controller",),
+    "kernels.jit": ("announce_compiling",),
+    "model": ("Model",),
+    "pages.descents": ("plot_flights",),
+    "plants.flights": ("fly",),
+    "runs.run": ("run",),
+    "shapes": ("as_rows", "by_name", "is_plain"),
 }
 
 __all__ = [
     "MAX_STEPS",
     "MAX_WINDOW",
+    "STEPS",
     "WINDOW",
     "Adaptation",
     "Controller",
@@ -38,19 +41,26 @@ __all__ = [
     "ModelError",
     "QuickstudyError",
     "RunError",
-    "Runtime",
     "Stopped",
     "UnitState",
     "advance",
+    "announce_compiling",
+    "as_rows",
+    "by_name",
     "check_steps",
     "fly",
+    "is_plain",
+    "make_folder",
     "plot_flights",
     "run",
+    "sync_folder",
+    "write_atomically",
 ]
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'evolve' has no attribute {name!r}")
-        return getattr(import_module(f"evolve.{_HOMES[name]}"), name)
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"evolve.{home}"), name)
+        raise AttributeError(f"module 'evolve' has no attribute {name!r}")

@@ -148,7 +148,7 @@ def inspect(model: Path, as_json: bool) -> None:
 @RESUME
 def reproduce(paper: str, out: Path, **options: Any) -> None:
     """Repeat the experiments of Schoenauer and Ronald, or of Hüsken and Sendhoff."""
-    from evolve.analysis.papers import reproduce
+    from evolve.papers import reproduce
 
     click.echo(f"Wrote {reproduce(paper, out, **options)}")
 

@@ -7,6 +7,7 @@ from typing import Literal
 from evolve.errors import InputError
 
 WINDOW = 128
+STEPS = 10
 MAX_WINDOW = 100_000
 MAX_STEPS = 10_000
 

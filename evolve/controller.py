@@ -8,10 +8,10 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from evolve.adapt.state import UnitState, advance
-from evolve.adaptation import MAX_WINDOW, WINDOW, Adaptation
+from evolve.adaptation import MAX_WINDOW, STEPS, WINDOW, Adaptation
 from evolve.errors import InputError
 from evolve.files import write_atomically
-from evolve.net.model import Model
+from evolve.model import Model
 from evolve.shapes import Array
 
 
@@ -47,9 +47,9 @@ class Controller:
 
     def predict(self, x: ArrayLike) -> Array:
         """(inputs,) → (outputs,), or (n, inputs) → (n, outputs), in the user's own units."""
-        return self.model.predict(x, self._genes)
+        return self.model.predict(x, self._state.genes)
 
-    def adapt(self, x: ArrayLike, y: ArrayLike, steps: int = 10) -> Adaptation:
+    def adapt(self, x: ArrayLike, y: ArrayLike, steps: int = STEPS) -> Adaptation:
         """Add labelled samples to the window and learn from it."""
         return self._learn(self.model.sample_rows(x, y), steps)
 
@@ -58,7 +58,7 @@ class Controller:
         observations: ArrayLike,
         actions: ArrayLike,
         next_observations: ArrayLike,
-        steps: int = 10,
+        steps: int = STEPS,
     ) -> Adaptation:
         """Add a lander's transitions to the window and learn to land the plant that they show."""
         rows = self.model.transition_rows(observations, actions, next_observations)
@@ -67,14 +67,13 @@ class Controller:
     def reset(self) -> None:
         """Forget the window and go back to the inherited weights."""
         with self._lock:
-            self._state, self._genes = UnitState.inherited(self.model), self.model.genome.genes
+            self._state = UnitState.inherited(self.model.adapter)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the adapted net as a model file of its own."""
-        write_atomically(path, self.model.to_bytes(self._state.plastic))
+        write_atomically(path, self.model.to_bytes(self._state.genes))
 
     def _learn(self, rows: Array, steps: int) -> Adaptation:
         with self._lock:
-            state = self._state = advance(self.model, self._state, rows, steps, self.window)
-            self._genes = self.model.genes(state.plastic)
+            state = self._state = advance(self.model.adapter, self._state, rows, steps, self.window)
         return state.adaptation

@@ -1,10 +1,13 @@
 """The base of every group of settings, and the independent random streams of a run."""
 
+from collections.abc import Mapping
 from enum import IntEnum
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from evolve.errors import InputError
 
 
 def _layers(given: object) -> object:
@@ -22,7 +25,24 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Stream(IntEnum):
+Group = TypeVar("Group", bound=Options)
+
+
+def pick(group: type[Group], given: Mapping[str, Any]) -> Group:
+    """Those of the `given` settings that belong to `group`, checked."""
+    try:
+        return group(**{name: given[name] for name in group.model_fields if name in given})
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ")
+        if not first["loc"]:
+            raise InputError(reason) from None
+        if first["type"] == "missing":
+            raise InputError(f"the setting {first['loc'][0]} is missing") from None
+        raise InputError(f"{first['loc'][0]} = {first['input']!r}: {reason}") from None
+
+
+class RandomStream(IntEnum):
     """No draw that scores a winner is ever seen by the search, whatever the seeds."""
 
     SEARCH = 0

@@ -2,8 +2,8 @@
 
 import inspect
 import pickle
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -12,7 +12,7 @@ from uuid import uuid4
 import llvmlite
 import numba
 import numpy as np
-from numba.core import caching, event, serialize
+from numba.core import caching, serialize
 from numba.extending import register_jitable
 
 from lander_env import physics
@@ -85,18 +85,3 @@ class _CheckedFiles:
     def _path(self, key: object) -> Path:
         """The key holds the arguments' types and the processor."""
         return Path(f"{self._prefix}-{sha256(self._stamp + repr(key).encode()).hexdigest()}.nbc")
-
-
-@contextmanager
-def announce_compiling(tell: Callable[[str], None]) -> Iterator[None]:
-    """Say once, if a kernel is not in the cache, why the start is slow."""
-    messages = ["Compiling for this processor. That takes a few seconds, the first time only."]
-
-    def on_start(self: Any, compilation: Any) -> None:
-        if messages and compilation.data["dispatcher"].targetoptions.get("nogil"):
-            with suppress(IndexError):  # another thread was first
-                tell(messages.pop())
-
-    methods = {"on_start": on_start, "on_end": lambda *_: None}
-    with event.install_listener("numba:compile", type("Announcer", (event.Listener,), methods)()):
-        yield

@@ -10,10 +10,9 @@ from grpc import StatusCode
 from evolve import InputError, advance
 from serve import limits, records
 from serve.cancellation import Cancellation, Cancelled
-from serve.compatibility import interface
 from serve.errors import ServiceError
 from serve.in_flight import Entry, Progress
-from serve.repository import Served
+from serve.repository import Served, interface
 from serve.scheduling import Claims
 from serve.store import Batch, Outcome, Receipt
 from serve.units import Units, unknown_unit
@@ -119,7 +118,7 @@ class Changes:
         state = records.to_state(model, name, old, window)
         samples = min(len(state.rows) + len(rows), self.window)
         with self._units.cores.turn(model, samples, steps, cancellation):
-            state = advance(model, state, rows, steps, self.window, cancellation.flag)
+            state = advance(model.adapter, state, rows, steps, self.window, cancellation.flag)
         record = records.to_record(
             model, state, records.revision_under(model, old) + 1, time.time()
         )

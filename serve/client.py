@@ -10,15 +10,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evolve import Adaptation, InputError, check_steps
-from evolve.files import write_atomically
+from evolve import STEPS, Adaptation, InputError, check_steps, write_atomically
 from serve import limits
 from serve.address import DEFAULT
 from serve.channel import Channel, File
 from serve.encoding import Encoder
 from serve.stream import Stream
 from serve.v1 import quickstudy_pb2 as pb
-from serve.wire import DEFAULT_STEPS, DTYPES, Array, output_of
+from serve.wire import DTYPES, Array, output_of
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,7 @@ class Client:
         units: Iterable[str],
         x: Sequence[ArrayLike] | Array,
         y: Sequence[ArrayLike] | Array,
-        steps: int = DEFAULT_STEPS,
+        steps: int = STEPS,
         *,
         request_id: str | None = None,
     ) -> list[Adaptation]:
@@ -143,7 +142,7 @@ class Client:
         observations: Sequence[ArrayLike] | Array,
         actions: Sequence[ArrayLike] | Array,
         next_observations: Sequence[ArrayLike] | Array,
-        steps: int = DEFAULT_STEPS,
+        steps: int = STEPS,
         *,
         request_id: str | None = None,
     ) -> list[Adaptation]:
@@ -195,7 +194,7 @@ class RemoteUnit:
         self,
         x: ArrayLike,
         y: ArrayLike,
-        steps: int = DEFAULT_STEPS,
+        steps: int = STEPS,
         *,
         request_id: str | None = None,
     ) -> Adaptation:
@@ -207,7 +206,7 @@ class RemoteUnit:
         observations: ArrayLike,
         actions: ArrayLike,
         next_observations: ArrayLike,
-        steps: int = DEFAULT_STEPS,
+        steps: int = STEPS,
         *,
         request_id: str | None = None,
     ) -> Adaptation:
@@ -223,7 +222,7 @@ class RemoteUnit:
         """Write the adapted net as a model file, on the client's machine."""
         write_atomically(path, self._fetch("ExportUnit").onnx)
 
-    def stream(self, steps: int = DEFAULT_STEPS) -> Stream:
+    def stream(self, steps: int = STEPS) -> Stream:
         """Open a control stream. `steps` is for the adaptations made on it."""
         return Stream(self._channel, self._encode, self.name, check_steps(steps))
 

@@ -11,7 +11,7 @@ from typing import Any
 import filelock
 from grpc import StatusCode
 
-from evolve.files import make_folder, sync_folder
+from evolve import make_folder, sync_folder
 from serve.errors import ServiceError, StartError
 
 PRIVATE = 0o600

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evolve.shapes import as_rows, by_name, is_plain
+from evolve import as_rows, by_name, is_plain
 from serve.channel import Channel
 from serve.v1 import quickstudy_pb2 as pb
 from serve.wire import pack

@@ -12,7 +12,7 @@ import numpy as np
 from google.protobuf.message import Message
 from grpc import ServicerContext as Context
 
-from evolve import InputError, Model, check_steps
+from evolve import STEPS, InputError, Model, check_steps
 from serve import limits
 from serve.cache import Unit
 from serve.cancellation import Cancellation
@@ -21,9 +21,9 @@ from serve.errors import code_of, error_of
 from serve.in_flight import Entry, InFlight, Progress
 from serve.repository import Served
 from serve.store import Receipt
-from serve.units import Units, plastic_of, unknown_unit
+from serve.units import Units, unknown_unit
 from serve.v1 import quickstudy_pb2 as pb
-from serve.wire import DEFAULT_STEPS, Array, pack, unpack
+from serve.wire import Array, pack, unpack
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +51,8 @@ class NativeApi:
         served = self._models.get(request.model)
         limits.at_most(limits.FLEET_UNITS, len(request.units), "units in one call")
         model, x = served.model, unpack("x", request.input)
-        y = model.predict_each(
-            x, plastic_of(model, self._units.get(served, request.units[:], context))
-        )
+        units = self._units.get(served, request.units[:], context)
+        y = model.predict_each(x, b"".join([unit.record.plastic for unit in units]), len(units))
         return pb.PredictFleetResponse(
             output=pack(y), data_type=_data_type(y.dtype), digest=model.digest
         )
@@ -136,8 +135,8 @@ class NativeApi:
 
     def ExportUnit(self, request: pb.UnitRequest, context: Context) -> pb.ExportUnitResponse:
         served = self._models.get(request.model)
-        (plastic,) = plastic_of(served.model, self._units.get(served, [request.unit], context))
-        return pb.ExportUnitResponse(onnx=served.model.to_bytes(plastic))
+        model, (unit,) = served.model, self._units.get(served, [request.unit], context)
+        return pb.ExportUnitResponse(onnx=model.to_bytes(model.unpack(unit.record.plastic)))
 
     def _change(
         self,
@@ -211,7 +210,7 @@ def _data_type(dtype: np.dtype) -> "pb.DataType.ValueType":
 
 
 def _steps(request: pb.AdaptRequest | pb.AdaptFleetRequest | pb.ControlRequest) -> int:
-    return check_steps(request.steps) if request.HasField("steps") else DEFAULT_STEPS
+    return check_steps(request.steps) if request.HasField("steps") else STEPS
 
 
 def _rows(model: Model, experience: pb.Experience) -> Array:

@@ -9,7 +9,7 @@ from serve.store import Outcome, Record
 
 def inherited(model: Model, revision: int = 0, updated: float = 0.0) -> Record:
     """Of a unit with an empty window. With `updated` 0, it is not stored."""
-    return Record(Outcome(revision=revision), updated, model.digest, model.plastic.tobytes(), 0)
+    return to_record(model, UnitState.inherited(model.adapter), revision, updated)
 
 
 def revision_under(model: Model, record: Record | None) -> int:
@@ -19,12 +19,12 @@ def revision_under(model: Model, record: Record | None) -> int:
 
 def to_record(model: Model, state: UnitState, revision: int, updated: float) -> Record:
     outcome = Outcome(**vars(state.adaptation), revision=revision)
-    return Record(outcome, updated, model.digest, state.plastic.tobytes(), state.capacity)
+    return Record(outcome, updated, model.digest, model.pack(state.genes), state.capacity)
 
 
 def to_state(model: Model, name: str, record: Record | None, window: bytes | None) -> UnitState:
     """All that `advance` reads."""
-    state = UnitState.inherited(model)
+    state = UnitState.inherited(model.adapter)
     if window is None or len(window) % (8 * state.rows.shape[1]):
         raise damaged(f"the window of unit {name!r} is not as it was written")
     rows = np.frombuffer(window, "<f8").reshape(-1, state.rows.shape[1])

@@ -8,9 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from grpc import StatusCode
 
-from evolve import Model, ModelError
-from lander_env.jit import announce_compiling
-from serve.compatibility import check_compatible
+from evolve import Model, ModelError, announce_compiling
 from serve.errors import ServiceError, sendable
 from serve.records import to_state
 from serve.store import Store
@@ -37,6 +35,16 @@ class Stamp(NamedTuple):
     size: int
     modified: int
     status_changed: int
+
+
+def interface(model: Model) -> dict[str, object]:
+    """What clients and stored windows rely on. A new version of a model must keep it."""
+    return {
+        "inputs": model.inputs,
+        "outputs": model.outputs,
+        "data type": model.dtype.name,
+        "kind of data": model.learns_from,
+    }
 
 
 class Repository:
@@ -110,10 +118,21 @@ class Repository:
         kept, units = self._store.model_file(name)
         if model.to_bytes() != kept:
             if units or name in self.served:
-                check_compatible(self._earlier(name, kept), model, self._windows(name, model))
+                self._check_compatible(name, self._earlier(name, kept), model)
             self._store.keep_model_file(name, model.to_bytes())
         self._serve(name, model)
         self.rejected = _without(self.rejected, name)
+
+    def _check_compatible(self, name: str, old: Model, new: Model) -> None:
+        had, has = interface(old), interface(new)
+        changes = (
+            f"{what}: {has[what]}, not {had[what]}" for what in had if has[what] != had[what]
+        )
+        if why := next(changes, "") or new.adapter.misreads(old.adapter, self._windows(name, new)):
+            raise ModelError(
+                f"it is incompatible with the model that it replaces ({why}); serve it under "
+                "another name"
+            )
 
     def _earlier(self, name: str, kept: bytes) -> Model:
         try:

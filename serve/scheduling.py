@@ -25,7 +25,7 @@ class Cores:
         self, model: Model, rows: int, steps: int, cancellation: Cancellation
     ) -> Iterator[None]:
         """Raises if the work inside was cut short."""
-        brief = len(model.genome.weights) * max(rows, WINDOW) * steps <= BRIEF
+        brief = model.weights * max(rows, WINDOW) * steps <= BRIEF
         slots = self._brief if brief else self._long
         cancellation.check()
         while not slots.acquire(timeout=POLL_SECONDS):

@@ -51,7 +51,7 @@ class Units:
         if unit is None or unit.record.digest != model.digest:
             (unit,) = self.get(served, [name], context)
         if unit.bound is None:
-            unit.bound = model.runtime.bind(plastic_of(model, [unit])[0])
+            unit.bound = model.runtime.bind(model.unpack(unit.record.plastic))
         return _run(model, rows, unit.bound), unit.record.outcome.revision
 
     def get(self, served: Served, names: Sequence[str], context: ServicerContext) -> list[Unit]:
@@ -124,7 +124,9 @@ class Units:
                 with (
                     self.cores.turn(model, samples, steps, cancellation) if queue else nullcontext()
                 ):
-                    state = advance(model, state, state.rows[:0], steps, samples, cancellation.flag)
+                    state = advance(
+                        model.adapter, state, state.rows[:0], steps, samples, cancellation.flag
+                    )
                 cancellation.check()
                 new = records.to_record(model, state, revision, old.updated)
         return new._replace(window_crc=old.window_crc, capacity=old.capacity)
@@ -140,12 +142,6 @@ class Units:
 
 def unknown_unit(served: Served, name: str) -> ServiceError:
     return ServiceError(f"model {served.name!r} has no unit {name!r}", StatusCode.NOT_FOUND)
-
-
-def plastic_of(model: Model, units: Sequence[Unit]) -> Array:
-    """A row of plastic weights for each unit."""
-    joined = bytearray().join([unit.record.plastic for unit in units])
-    return np.frombuffer(joined, model.plastic.dtype).reshape(len(units), model.plastic.size)
 
 
 def _run(model: Model, rows: Array, bound: dict[str, Array] | None) -> Array:

@@ -13,7 +13,6 @@ from serve.v1 import quickstudy_pb2 as pb
 Array = NDArray[Any]
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Quickstudy"]
-DEFAULT_STEPS = 10
 FEW = 32  # so many numbers pass faster through a list than through a buffer
 DTYPES: dict[int, type] = {pb.DATA_TYPE_FLOAT32: np.float32, pb.DATA_TYPE_FLOAT64: np.float64}
 

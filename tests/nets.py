@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from evolve.export.onnx_file import Card
 from evolve.net.genome import Genome
-from evolve.net.onnx_file import Card
 
 
 def random_genome(seed, dtype="float32", inputs=None, outputs=None, bounded=None):

@@ -1,1 +1,1 @@
-"""How a unit adapts."""
+"""How a unit adapts: its state, the learning rules, and one adapter for each kind of data."""

@@ -1,1 +1,1 @@
-"""Evaluation, waiting times, plots, reports and the papers' experiments."""
+"""What is said of a finished search: its report, waiting times, and testing a file again."""

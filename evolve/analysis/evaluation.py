@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from evolve.errors import InputError
+from evolve.model import Model
 from evolve.names import folded
-from evolve.net.model import Model
+from evolve.options import pick
 from evolve.problems import problem_class
 from evolve.problems.base import same_data
-from evolve.runs.settings import pick
 from evolve.shapes import Array
 
 

@@ -10,38 +10,38 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from threadpoolctl import threadpool_limits
 
-from evolve.analysis import plots
-from evolve.analysis.diagram import MAX_LINES, draw_net, node_names
-from evolve.analysis.findings import add_findings, flattened
-from evolve.analysis.page import Page, as_text
-from evolve.net.model import Model
+from evolve.model import Model
+from evolve.pages import plots
+from evolve.pages.diagram import MAX_LINES, draw_net, node_names
+from evolve.pages.page import Page, as_text, flattened
 from evolve.problems.base import Problem
-from evolve.runs.search import Search
 from evolve.shapes import Array
 
 POINTS, ALL_POINTS = 400, 20_000  # drawn of one search, and of all together
 LISTED_WEIGHTS = 12
+
+History = Mapping[str, Array]  # a search's columns of history.csv
 
 
 def write_report(
     path: str | os.PathLike[str],
     problem: Problem,
     model: Model,
-    searches: Sequence[Search],
+    histories: Mapping[int, History],
     summary: Mapping[str, Any],
 ) -> None:
-    """`model` is the tested winner of `searches`, and `summary` what summary.json holds."""
+    """`model` is the tested winner, `histories` are by seed, and `summary` is summary.json."""
     name = Path(problem.name).name if problem.kind == "table" else problem.kind
     page = Page(f"{summary['method']} on {name}")
     if not summary["finished"]:
         page.verdict("This run was cut short. This is its best net so far.", good=False)
     page.section("Results")
     with threadpool_limits(1):  # on matrices this small, threads only wait for each other
-        add_findings(problem, page, model)
+        problem.report(page, model)
     if summary["notes"]:
         page.section("Notes")
         page.bullets(summary["notes"])
-    _add_search(page, searches, summary)
+    _add_search(page, histories, summary)
     _add_net(page, model)
     page.section("Settings")
     settings = {name: str(value) for name, value in flattened(summary["settings"])}
@@ -50,24 +50,24 @@ def write_report(
     page.write(path)
 
 
-def _add_search(page: Page, searches: Sequence[Search], summary: Mapping[str, Any]) -> None:
+def _add_search(page: Page, histories: Mapping[int, History], summary: Mapping[str, Any]) -> None:
     page.section("The search")
     page.paragraph(
         f"Evaluations: {summary['evaluations']:,}, in {as_text(summary['seconds'])} s. The winner "
         f"comes from seed {summary['winning_seed']}, which ran to generation "
         f"{summary['generations']:,}. Its validation loss is {as_text(summary['validation'])}."
     )
-    winner = next(search for search in searches if search.seed == summary["winning_seed"])
-    others = [search for search in searches if search is not winner and search.generation]
+    others = dict(histories)
+    winner = others.pop(summary["winning_seed"])
     caption = "Lower is better. The test plays no part here."
-    caption += " A loss of 0 is drawn at the lowest other loss." * (winner.best == 0)
-    page.figure(_progress_figure(winner, others), caption)
+    caption += " A loss of 0 is drawn at the lowest other loss." * (summary["validation"] == 0)
+    page.figure(_progress_figure(winner, list(others.values())), caption)
     if waiting := summary.get("waiting_time"):
         page.paragraph("Waiting times: what it takes to reach a validation loss again.")
         page.bullets(entry["verdict"] for entry in waiting["qualities"])
 
 
-def _progress_figure(winner: Search, others: Sequence[Search]) -> Figure:
+def _progress_figure(winner: History, others: Sequence[History]) -> Figure:
     history = _thinned(winner, POINTS)
     rivals = [_thinned(search, min(POINTS, 2 + ALL_POINTS // len(others))) for search in others]
     grows = np.ptp(history["weights"]) > 0
@@ -78,7 +78,7 @@ def _progress_figure(winner: Search, others: Sequence[Search]) -> Figure:
     logarithmic = found.min() >= 0 and found.max() > 0
     floor = found[found > 0].min() if logarithmic else -np.inf  # an exact 0 has no logarithm
 
-    generations, marker = history["generation"], "o" if winner.generation < 10 else ""
+    generations, marker = history["generation"], "o" if len(winner["best"]) < 10 else ""
     if rivals:
         gapped = [np.append([r["generation"], r["best"]], [[np.nan]] * 2, axis=1) for r in rivals]
         x, y = np.concatenate(gapped, axis=1)
@@ -102,9 +102,9 @@ def _progress_figure(winner: Search, others: Sequence[Search]) -> Figure:
     return figure
 
 
-def _thinned(search: Search, points: int) -> dict[str, Array]:
-    rows = np.unique(np.linspace(0, search.generation - 1, points).round().astype(int))
-    return {name: column[rows] for name, column in search.history.items()}
+def _thinned(search: History, points: int) -> dict[str, Array]:
+    rows = np.unique(np.linspace(0, len(search["best"]) - 1, points).round().astype(int))
+    return {name: column[rows] for name, column in search.items()}
 
 
 def _add_net(page: Page, model: Model) -> None:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,7 @@ from evolve.shapes import Array
 
 MAX_FULL = 200  # genes; past this the covariance is diagonal, since a full one costs their cube
 PROGRESS = 0.02  # the share by which a loss must fall to count as progress
-# All that changes in an optimiser. The library's only way to save it is pickle.
-SAVED = ("_mean", "_sigma", "_C", "_B", "_D", "_p_sigma", "_pc", "_g")
+SPREADS = (1e-15, 1e6)  # of a population: under it only rounding is left, and over it no search
 
 _BLAS, _BLAS_LOCK = ThreadpoolController(), threading.Lock()
 
@@ -43,9 +43,9 @@ class Cma(VectorMethod):
 
     def __init__(self, problem: Problem, settings: CmaSettings) -> None:
         super().__init__(problem, settings)
-        self.population = settings.population or self.effort.population
-        self.spread = settings.spread or self.effort.spread
-        self.generations = max(1, self.effort.evaluations // self.population)
+        self.population = settings.population or self.search_defaults.population
+        self.spread = settings.spread or self.search_defaults.spread
+        self.generations = max(1, self.search_defaults.evaluations // self.population)
 
     def start(self, rng: Rng) -> State:
         return State([], self._restart(rng) | {"restarts": np.array(0), "best": np.array(np.inf)})
@@ -53,48 +53,56 @@ class Cma(VectorMethod):
     def tell(self, state: State, jobs: list[Job], results: list[Result], rng: Rng) -> Verdict:
         old, losses = state.arrays, self.losses(results)
         with _serial_blas():
-            optimiser = self._optimiser(old, rng)
+            optimiser = self._optimiser(np.zeros(self.size), rng)
+            _restore(optimiser, old)
             optimiser.tell(list(zip(old["vectors"], losses.tolist(), strict=True)))
             new = {**old, **self._sampled(optimiser)}
 
         # Where losses are noisy, a generation's best net is mostly lucky and the mean is better.
-        exact, lowest = self.effort.validate_every is None, losses.min()
-        candidate = old["vectors"][losses.argmin()] if exact else new["_mean"]
+        exact, lowest = self.search_defaults.validate_every is None, losses.min()
+        candidate = old["vectors"][losses.argmin()] if exact else optimiser.mean
         verdict = self.conclude(jobs[0].generation, {}, candidate, bool(lowest < old["best"]))
         new["best"] = np.fmin(old["best"], verdict.score)
         level = lowest if exact else verdict.score
         if level < np.inf and level + PROGRESS * abs(level) < old["record"]:
-            new["record"], new["record_at"] = np.array(level), new["_g"]
-        if self._stalled(new):
+            new["record"], new["record_at"] = np.array(level), np.array(optimiser.generation)
+        # The library's own tolerances are absolute, and would stop short of the finest optima.
+        spread = float(np.sqrt(np.mean((new["vectors"] - optimiser.mean) ** 2)))
+        patience = self.settings.patience or self.search_defaults.patience
+        if (
+            optimiser.generation - new["record_at"] >= patience
+            or not SPREADS[0] < spread < SPREADS[1]
+        ):
             new |= self._restart(rng) | {"restarts": old["restarts"] + 1}
-        extras = {"restarts": float(new["restarts"]), "sigma": float(new["_sigma"])}
+        extras = {"restarts": float(new["restarts"]), "sigma": spread}
         return Verdict(State([], new), verdict.champion, verdict.score, extras)
-
-    def _stalled(self, arrays: Mapping[str, Array]) -> bool:
-        """The library's own tolerances are absolute, and would stop short of the finest optima."""
-        axes = arrays["_sigma"] * arrays["_D"]
-        degenerate = not (axes.min() > 1e-7 * axes.max() and 1e-15 < axes.max() < 1e6)
-        patience = self.settings.patience or self.effort.patience
-        return degenerate or bool(arrays["_g"] - arrays["record_at"] >= patience)
 
     def _restart(self, rng: Rng) -> dict[str, Array]:
         mean = np.zeros(self.size)
         mean[: self.weights] = redraw_weights(self.template, rng).weights
         with _serial_blas():
-            arrays = self._sampled(self._optimiser({"_mean": mean}, rng))
+            arrays = self._sampled(self._optimiser(mean, rng))
         return arrays | {"record": np.array(np.inf), "record_at": np.array(0)}
 
-    def _optimiser(self, arrays: Mapping[str, Array], rng: Rng) -> Any:
+    def _optimiser(self, mean: Array, rng: Rng) -> Any:
         kind = CMA if self.size <= MAX_FULL else SepCMA
         seed = int(rng.integers(2**32))
-        optimiser = kind(arrays["_mean"], self.spread, seed=seed, population_size=self.population)
-        for name in arrays.keys() & SAVED:
-            value = arrays[name]
-            setattr(optimiser, name, value.copy() if value.ndim else value.item())
-        return optimiser
+        return kind(mean, self.spread, seed=seed, population_size=self.population)
 
     def _sampled(self, optimiser: Any) -> dict[str, Array]:
         """The next population, and the optimiser that awaits its losses."""
         vectors = np.array([optimiser.ask() for _ in range(self.population)])
-        saved = {name: np.asarray(v) for name, v in vars(optimiser).items() if name in SAVED}
-        return saved | {"vectors": vectors}
+        return _snapshot(optimiser) | {"vectors": vectors}
+
+
+def _snapshot(optimiser: Any) -> dict[str, Array]:
+    """An optimiser's numbers, whatever they mean. Its pickle would not do: that keeps half of the
+    covariance, whose halves differ by rounding, so a resumed search would take another path."""
+    state: Any = object.__getstate__(optimiser)
+    return {name: np.asarray(v) for name, v in state.items() if isinstance(v, Real | np.ndarray)}
+
+
+def _restore(optimiser: Any, arrays: Mapping[str, Array]) -> None:
+    for name, value in arrays.items():
+        if hasattr(optimiser, name):
+            setattr(optimiser, name, value.copy() if value.ndim else value.item())

@@ -39,7 +39,7 @@ class Ensemble(LearnerMethod):
         ]
 
     def evaluate(self, job: Job) -> Result:
-        return Result(*self.lived(job.genome, self.curriculum.members, share=1.0))  # equation 1
+        return Result(*self.trained(job.genome, self.tasks.members, share=1.0))  # equation 1
 
     def tell(self, state: State, jobs: list[Job], results: list[Result], rng: Rng) -> Verdict:
         genomes = [*state.genomes, *(result.genome for result in results)]

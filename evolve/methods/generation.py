@@ -38,14 +38,14 @@ class Generation(LearnerMethod):
 
     def ask(self, state: State, generation: int, rng: Rng) -> list[Job]:
         """A job's seed is the number of the generation's problem."""
-        member = int(rng.integers(len(self.curriculum.members)))
+        member = int(rng.integers(len(self.tasks.members)))
         parents = rng.integers(len(state.genomes), size=self.settings.offspring)
         return [Job(self.mutant(state.genomes[i], rng), member, generation) for i in parents]
 
     def evaluate(self, job: Job) -> Result:
-        members = self.curriculum.members
+        members = self.tasks.members
         share = lamarck_share(len(members))
-        return Result(*self.lived(job.genome, [members[job.seed]], share))  # equation 2
+        return Result(*self.trained(job.genome, [members[job.seed]], share))  # equation 2
 
     def tell(self, state: State, jobs: list[Job], results: list[Result], rng: Rng) -> Verdict:
         ranked = sorted(results, key=lambda result: result.losses[0])[: self.settings.parents]

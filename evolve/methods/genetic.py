@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
+from evolve.kernels.jit import allocating, inline, kernel
 from evolve.methods.base import Job, Result, State, Verdict
 from evolve.methods.operators import Rng
 from evolve.methods.vectors import VectorMethod, VectorSettings
-from evolve.net.jit import allocating, inline, kernel
 from evolve.problems.base import Problem
 from evolve.shapes import Array
 
@@ -44,7 +44,7 @@ class Genetic(VectorMethod):
 
     def __init__(self, problem: Problem, settings: GeneticSettings) -> None:
         super().__init__(problem, settings, settings.weight_limit)
-        self.generations = max(1, self.effort.evaluations // settings.population)
+        self.generations = max(1, self.search_defaults.evaluations // settings.population)
 
     def start(self, rng: Rng) -> State:
         shape = self.settings.population, self.size

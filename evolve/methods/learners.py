@@ -9,17 +9,19 @@ from pydantic import Field
 from evolve.errors import InputError
 from evolve.methods import operators
 from evolve.methods.base import Inheritance, Method, State, Verdict
-from evolve.methods.curricula import STEP_SIZE, Curriculum, DataSets, curriculum_for
 from evolve.methods.operators import Rng
 from evolve.net.genome import Genome
 from evolve.options import Hidden, Options
-from evolve.problems.base import Problem
+from evolve.problems.base import Family, Problem
+from evolve.problems.task_sets import STEP_SIZE, DataSets, TaskSet
 from evolve.shapes import Array
 
 PHI_EVERY = 5  # generations
 MAX_WEIGHTS = 10_000  # of the first nets
 GROWTH = 1.5  # times its first number of hidden neurons, at most
 NEW_WEIGHT = 0.1  # σ
+# Where a uniform draw picks each change of structure. Four in ten mutants keep theirs.
+CONNECT, DISCONNECT, GROW, SHRINK = 0.2, 0.4, 0.5, 0.9
 
 
 class LearnerSettings(Options):
@@ -38,13 +40,18 @@ class LearnerMethod(Method):
     settings: LearnerSettings
 
     def __init__(
-        self, problem: Problem, settings: LearnerSettings, curriculum: Curriculum | None = None
+        self, problem: Problem, settings: LearnerSettings, tasks: TaskSet | None = None
     ) -> None:
         super().__init__(problem, settings)
         name = type(self).__name__.lower()
-        self.curriculum = curriculum or curriculum_for(problem, settings.problems, name)
-        self.cycles = settings.cycles or self.curriculum.cycles
-        weights = len(self.curriculum.founder(np.random.default_rng(0), settings.hidden).weights)
+        if not isinstance(problem, Family):
+            raise InputError(
+                f"{name} selects nets for how well they learn the members of a family by gradient, "
+                f"and {problem.name} has neither members nor gradients; use cma or genetic"
+            )
+        self.tasks = tasks or problem.task_set(settings.problems)
+        self.cycles = settings.cycles or self.tasks.cycles
+        weights = len(self.tasks.founder(np.random.default_rng(0), settings.hidden).weights)
         if weights > MAX_WEIGHTS:
             raise InputError(
                 f"the first nets have {weights} weights, over {name}'s limit of {MAX_WEIGHTS}; "
@@ -52,34 +59,34 @@ class LearnerMethod(Method):
             )
 
     def founders(self, count: int, rng: Rng, **arrays: Array) -> State:
-        genomes = [self.curriculum.founder(rng, self.settings.hidden) for _ in range(count)]
+        genomes = [self.tasks.founder(rng, self.settings.hidden) for _ in range(count)]
         return State(genomes, {"phi": np.array(np.inf), "lowest_phi": np.array(np.inf), **arrays})
 
     def mutant(self, genome: Genome, rng: Rng) -> Genome:
         """Insert or delete connections or a hidden neuron, or neither; then disturb the weights."""
         draw, count = rng.random(), int(rng.integers(1, 4))
-        if draw < 0.2:
+        if draw < CONNECT:
             genome = operators.add_connections(genome, rng, count, NEW_WEIGHT, STEP_SIZE)
-        elif draw < 0.4:
+        elif draw < DISCONNECT:
             genome = operators.remove_connections(genome, rng, count)
-        elif draw < 0.5 and genome.hidden < max(4, GROWTH * sum(self.settings.hidden)):
+        elif draw < GROW and genome.hidden < max(4, GROWTH * sum(self.settings.hidden)):
             genome = operators.add_neuron(genome, rng, NEW_WEIGHT, STEP_SIZE)
-        elif draw >= 0.9:
+        elif draw >= SHRINK:
             genome = operators.remove_neuron(genome, rng)
         if self.settings.inheritance == "none":
             return operators.redraw_weights(genome, rng)
         return operators.jolt_weights(genome, rng, self.settings.mutation_spread)
 
-    def lived(
+    def trained(
         self, genome: Genome, members: Sequence[DataSets], share: float
     ) -> tuple[Array, Genome]:
         """The fitness after learning each of `members`, and the genome to pass on.
 
         If Lamarckian, its weights have moved by `share` toward the mean of those that were learnt.
         """
-        course = self.curriculum
-        learnt = [course.learn(genome, member, self.cycles) for member in members]
-        errors = [course.error(genome, g, m.fitness) for g, m in zip(learnt, members, strict=True)]
+        tasks = self.tasks
+        learnt = [tasks.learn(genome, member, self.cycles) for member in members]
+        errors = [tasks.error(genome, g, m.fitness) for g, m in zip(learnt, members, strict=True)]
         if self.settings.inheritance == "lamarckian":
             mean = np.mean(learnt, axis=0)[: len(genome.weights)]
             genome = replace(genome, weights=(1 - share) * genome.weights + share * mean)
@@ -87,10 +94,10 @@ class LearnerMethod(Method):
 
     def test_errors(self, genome: Genome) -> list[float]:
         """The error on each problem's fourth data set after learning it. Their mean is Φ."""
-        course = self.curriculum
+        tasks = self.tasks
         return [
-            course.error(genome, course.learn(genome, member, self.cycles), member.test)
-            for member in course.members
+            tasks.error(genome, tasks.learn(genome, member, self.cycles), member.test)
+            for member in tasks.members
         ]
 
     def conclude(
@@ -105,5 +112,5 @@ class LearnerMethod(Method):
             if arrays["phi"] < arrays["lowest_phi"]:
                 arrays["lowest_phi"] = arrays["phi"]
                 fittest = parents[phis.argmin()]
-                champion, score = self.curriculum.export(fittest, float(phis.min()), self.cycles)
+                champion, score = self.tasks.export(fittest, float(phis.min()), self.cycles)
         return Verdict(State(parents, arrays), champion, score, {"phi": float(arrays["phi"])})

@@ -13,17 +13,6 @@ from evolve.shapes import Array
 Rng = np.random.Generator
 
 
-def _with_links(
-    genome: Genome, sources: Array, targets: Array, weights: Array, step_size: float
-) -> Genome:
-    return genome.rewired(
-        np.append(genome.sources, sources),
-        np.append(genome.targets, targets),
-        np.append(genome.weights, weights),
-        np.append(genome.step_sizes, np.full(len(weights), step_size)),
-    )
-
-
 def _only_links(genome: Genome, kept: Array) -> Genome:
     parts = genome.sources, genome.targets, genome.weights, genome.step_sizes
     return genome.rewired(*(part[kept] for part in parts))
@@ -38,7 +27,7 @@ def add_connections(
     free[BIAS, genome.first_neuron :] = True
     free[genome.sources, genome.targets] = False
     sources, targets = rng.permutation(np.argwhere(free))[:count].T
-    return _with_links(genome, sources, targets, rng.normal(0, spread, len(sources)), step_size)
+    return genome.connected(sources, targets, rng.normal(0, spread, len(sources)), step_size)
 
 
 def remove_connections(genome: Genome, rng: Rng, count: int) -> Genome:
@@ -69,14 +58,9 @@ def add_neuron(genome: Genome, rng: Rng, spread: float, step_size: float) -> Gen
         slopes=np.insert(genome.slopes, index, genome.slopes[index]),
     )
     weights = rng.normal(size=len(feeders)) * (feeders != BIAS) / np.sqrt(max(len(feeders), 1))
-    fed_in = roomy.rewired(
-        np.append(roomy.sources, feeders),
-        np.append(roomy.targets, np.full(len(feeders), node)),
-        np.append(roomy.weights, weights),
-        np.append(roomy.step_sizes, sizes),
-    )
+    fed_in = roomy.connected(feeders, np.full(len(feeders), node), weights, sizes)
     outgoing = rng.normal(0, spread, len(fed))
-    return _with_links(fed_in, np.full(len(fed), node), fed + 1, outgoing, step_size)
+    return fed_in.connected(np.full(len(fed), node), fed + 1, outgoing, step_size)
 
 
 def remove_neuron(genome: Genome, rng: Rng) -> Genome:

@@ -1,28 +1,31 @@
 """`plastic`: evolve nets for how well they learn a member of the family from a few samples.
 
-In each generation every net lives through thousands of episodes, and passes on the average of what
-it learnt (`evolve.net.lifetime`). The better half, judged on validation members, each leave a copy
-and a mutant. Many founders of different shapes narrow to a small population.
+In each generation every net is meta-trained on thousands of episodes, and passes on what it learnt
+(`evolve.adapt.meta_training`). The better half, judged on validation members, each leave a copy and
+a mutant. Many founders of different shapes narrow to a small population.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
 
+from evolve.adapt.meta_training import Schedule, meta_train
 from evolve.errors import InputError
-from evolve.methods import operators
+from evolve.methods import mutations, operators
 from evolve.methods.base import Inheritance, Job, Method, Result, State, Verdict, new_seed
-from evolve.methods.operators import Rng, rescaled
+from evolve.methods.operators import Rng
 from evolve.net.genome import MAX_NEURONS, MAX_WEIGHTS, Genome
-from evolve.net.lifetime import Rates, live
-from evolve.options import Hidden, Options, Stream
+from evolve.options import Hidden, Options, RandomStream
 from evolve.problems.base import Family, Problem
 
 FOUNDERS = 4  # times the population
 FOUNDER_SCALES = [0.9**k for k in range(40)]  # at the last, no hidden neuron is left
 LAMARCK = 0.02  # c of equation 2 in Hüsken and Sendhoff, at the start
+THINNING = 0.75  # the share of founders that each generation keeps: the usual size after five
+SLOWING = 5  # rates fall sixfold over a default run
+JOLT = 0.02  # the median σ of a Darwinian mutant's weights: the papers' own
+ROOM, ROOM_PER_COLUMN = 5_000, 60  # weights; no founder has more
 SLOPE_RATE = 0.3  # beside 1 for the weights
 PARSIMONY = 0.02  # a net of twice the weights must be 1.4% better
 
@@ -54,14 +57,16 @@ class Plastic(Method):
                 "population = 1 contradicts inheritance = darwinian: nothing would evolve"
             )
         super().__init__(problem, settings)
-        self.generations = problem.regimen.generations
-        roomy = min(5_000 + 60 * (len(problem.inputs) + len(problem.outputs)), MAX_WEIGHTS)
+        self.generations = problem.meta_training.generations
+        roomy = min(
+            ROOM + ROOM_PER_COLUMN * (len(problem.inputs) + len(problem.outputs)), MAX_WEIGHTS
+        )
         self._max_weights = settings.max_weights or roomy
 
     def _size(self, generation: int) -> int:
-        """The founders thin out by a quarter a generation, in pairs."""
+        """The founders thin out, in pairs."""
         size = self.settings.population
-        return 1 if size == 1 else max(size, 2 * round(size * FOUNDERS * 0.75**generation / 2))
+        return 1 if size == 1 else max(size, 2 * round(size * FOUNDERS * THINNING**generation / 2))
 
     def start(self, rng: Rng) -> State:
         shape, founders = new_seed(rng), []
@@ -92,37 +97,31 @@ class Plastic(Method):
     def evaluate(self, job: Job) -> Result:
         genome = job.genome
         if self.settings.inheritance == "lamarckian":
-            genome = self._lived(job)
+            genome = self._meta_trained(job)
         return Result(np.array([self.problem.validate(genome)]), genome)
 
-    def _lived(self, job: Job) -> Genome:
-        genome, regimen, settings = job.genome, self.problem.regimen, self.settings
+    def _meta_trained(self, job: Job) -> Genome:
+        genome, usual, settings = job.genome, self.problem.meta_training, self.settings
         # The pace falls without regard to the run's length, so a run can be extended exactly.
-        pace = 1 / (1 + 5 * job.generation / regimen.generations)
-        rate = regimen.rate * pace
-        rates = Rates(
-            weights=rate,
-            slopes=rate * SLOPE_RATE * settings.evolve_slopes,
-            step_sizes=pace * regimen.step_size_rate * settings.evolve_step_sizes,
-            lamarck=LAMARCK * pace,
-            unadapted=regimen.unadapted,
-            reach=regimen.reach,
-        )
-        rng = Stream.TRAINING.rng(job.seed)
-        # Founders are many and short-lived, so that every generation costs about the same.
+        pace = 1 / (1 + SLOWING * job.generation / usual.generations)
+        rate = usual.rate * pace
+        # Founders are many and briefly trained, so that every generation costs about the same.
         share = settings.lifetime * settings.population / self._size(job.generation)
-        batches = max(1, round(regimen.batches * share))
-        genes, sizes = live(
-            self.problem.episodes(genome, rng),
-            genome.net,
-            genome.genes,
-            genome.plasticity,
-            np.flatnonzero(np.isin(genome.sources, genome.contexts)),
-            self.problem.settings.steps,
-            batches,
-            regimen.episodes,
-            rates,
-            rng,
+        schedule = Schedule(
+            steps=self.problem.settings.steps,
+            batches=max(1, round(usual.batches * share)),
+            episodes=usual.episodes,
+            weight_rate=rate,
+            slope_rate=rate * SLOPE_RATE * settings.evolve_slopes,
+            step_size_rate=pace * usual.step_size_rate * settings.evolve_step_sizes,
+            lamarck=LAMARCK * pace,
+            unadapted=usual.unadapted,
+            reach=usual.reach,
+        )
+        rng = RandomStream.TRAINING.rng(job.seed)
+        episodes = self.problem.episodes(genome, rng)
+        genes, sizes = meta_train(
+            episodes, genome.net, genome.genes, genome.plasticity, schedule, rng
         )
         step_sizes = genome.step_sizes.copy()
         step_sizes[genome.plasticity.links.genes] = sizes
@@ -143,59 +142,17 @@ class Plastic(Method):
 
     def _mutant(self, genome: Genome, rng: Rng) -> Genome:
         settings = self.settings
-        mutations: list[Callable[[Genome, Rng], Genome]] = [_renormalise]
-        mutations += [_change_prior] * 2 * (genome.pull > 0)
-        mutations += [_change_slopes] * settings.evolve_slopes
-        mutations += [_change_step_sizes, _change_plasticity] * settings.evolve_step_sizes
-        mutations += [_add_neuron, _add_neuron, _connect, _prune] * settings.evolve_topology
-        mutant = mutations[rng.integers(len(mutations))](genome, rng)
+        growth = [mutations.add_neuron] * 2 + [mutations.connect, mutations.prune]
+        choices = [
+            mutations.renormalise,
+            *[mutations.change_prior] * 2 * (genome.pull > 0),
+            *[mutations.change_slopes] * settings.evolve_slopes,
+            *[mutations.change_step_sizes, mutations.change_plasticity]
+            * settings.evolve_step_sizes,
+            *growth * settings.evolve_topology,
+        ]
+        mutant = choices[rng.integers(len(choices))](genome, rng)
         if settings.inheritance == "darwinian":
-            mutant = operators.jolt_weights(mutant, rng, rng.lognormal(np.log(0.02), 1.0))
+            mutant = operators.jolt_weights(mutant, rng, rng.lognormal(np.log(JOLT), 1.0))
         fits = len(mutant.weights) <= self._max_weights and len(mutant.slopes) <= MAX_NEURONS
         return mutant if fits and mutant.step_sizes.any() else genome
-
-
-def _usual_step_size(genome: Genome) -> float:
-    """New weights are plastic in a net whose weights mostly are."""
-    return float(np.median(genome.step_sizes))
-
-
-def _add_neuron(genome: Genome, rng: Rng) -> Genome:
-    return operators.add_neuron(genome, rng, 0.0, _usual_step_size(genome))
-
-
-def _connect(genome: Genome, rng: Rng) -> Genome:
-    count = 1 + len(genome.weights) // 30
-    return operators.add_connections(genome, rng, count, 0.0, _usual_step_size(genome))
-
-
-def _prune(genome: Genome, rng: Rng) -> Genome:
-    if rng.random() < 0.5:
-        return operators.remove_neuron(genome, rng)
-    return operators.remove_connections(genome, rng, 1 + len(genome.weights) // 50)
-
-
-def _change_slopes(genome: Genome, rng: Rng) -> Genome:
-    return replace(genome, slopes=rescaled(genome.slopes, rng, 0.1, share=0.3))
-
-
-def _renormalise(genome: Genome, rng: Rng) -> Genome:
-    return replace(genome, coefficients=rescaled(genome.coefficients, rng, 0.2, share=0.3))
-
-
-def _change_prior(genome: Genome, rng: Rng) -> Genome:
-    pull, noise = rescaled(np.array([genome.pull, genome.noise]), rng, 0.5).clip(1e-6, 10.0)
-    return replace(genome, pull=float(pull), noise=float(noise))
-
-
-def _change_step_sizes(genome: Genome, rng: Rng) -> Genome:
-    factor = float(rng.lognormal(0, 0.2))
-    step_sizes = rescaled(genome.step_sizes * factor, rng, 0.2, share=0.3)
-    return replace(genome, step_sizes=step_sizes, pull=genome.pull * factor**2)
-
-
-def _change_plasticity(genome: Genome, rng: Rng) -> Genome:
-    """Make a fixed weight plastic, or the reverse."""
-    step_sizes, weight = genome.step_sizes.copy(), rng.integers(len(genome.weights))
-    step_sizes[weight] = 0.0 if step_sizes[weight] else genome.plasticity.step_sizes.mean() / 10
-    return replace(genome, step_sizes=step_sizes)

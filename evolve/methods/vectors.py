@@ -10,12 +10,9 @@ from evolve.methods.base import Job, Method, Result, State, Verdict, new_seed
 from evolve.methods.operators import Rng
 from evolve.options import Hidden, Options
 from evolve.problems.base import Problem
-from evolve.problems.control import Control, Effort
 from evolve.shapes import Array
 
 MAX_WEIGHTS = 20_000
-ON_SAMPLES = Effort(100_000, 48, spread=0.1, patience=400, weight_limit=1.0, validate_every=20)
-ON_LANDERS = Effort(15_000, 24, spread=0.5, patience=400, weight_limit=3.0, validate_every=20)
 
 Slope = Annotated[float, Field(gt=0, le=1_000)]
 
@@ -41,9 +38,8 @@ class VectorMethod(Method):
         self, problem: Problem, settings: VectorSettings, limit: float | None = None
     ) -> None:
         super().__init__(problem, settings)
-        usual = ON_LANDERS if problem.learns_from == "transitions" else ON_SAMPLES
-        self.effort = problem.effort if isinstance(problem, Control) else usual
-        self.limit = limit or self.effort.weight_limit
+        self.search_defaults = problem.search_defaults
+        self.limit = limit or self.search_defaults.weight_limit
         self.template = net = problem.new_net(np.random.default_rng(0), settings.hidden)
         self.weights = len(net.weights)
         if self.weights > MAX_WEIGHTS:
@@ -55,8 +51,7 @@ class VectorMethod(Method):
         first_coefficient = self.weights + len(net.slopes)
         if settings.slopes:
             bounds[:, self.weights : first_coefficient] = np.array(settings.slopes)[:, None]
-        if isinstance(problem, Control):
-            bounds[:, first_coefficient:] = problem.coefficient_bounds(net)
+        bounds[:, first_coefficient:] = problem.coefficient_bounds(net)
         self._fixed, self._free = bounds[0], np.flatnonzero(bounds[0] != bounds[1])
         self._bounds, self._logarithmic = bounds[:, self._free], self._free >= first_coefficient
         self.size = self.weights + len(self._free)
@@ -96,7 +91,7 @@ class VectorMethod(Method):
     ) -> Verdict:
         """Validation costs more than an evaluation, so a `candidate` does not always get it: where
         losses are exact, only if it `is_new`, and elsewhere at first and then every so often."""
-        every, state = self.effort.validate_every, State([], following)
+        every, state = self.search_defaults.validate_every, State([], following)
         count = generation + 1
         if not (is_new if every is None else count < every or count % every == 0):
             return Verdict(state, self.template, np.inf, extras)

@@ -1,1 +1,1 @@
-"""The net: its genome, its kernels and its file format."""
+"""The genome and its passes. Nothing here knows of a problem."""

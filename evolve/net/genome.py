@@ -7,11 +7,13 @@ from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evolve.errors import InputError
 from evolve.shapes import Array
 
 BIAS = 0  # the node that always holds 1
+BUNDLE = 4  # nodes whose sums fit in the registers together
 MAX_NEURONS = 1_000
 MAX_WEIGHTS = 100_000
 
@@ -52,6 +54,7 @@ class Plasticity(NamedTuple):
     step_sizes: Array
     pull: float
     noise: float
+    context_links: Array  # the weights that leave the contexts
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +71,7 @@ class Genome:
     has a row of (lowest, highest) for each output, or no rows.
 
     `step_sizes` holds each weight's initial iRprop+ Δ; a weight with 0 is not plastic. `pull` and
-    `noise` are the prior of `evolve.net.rprop.learn`.
+    `noise` are the prior of `evolve.adapt.rprop.learn`.
     """
 
     columns: Array
@@ -134,6 +137,14 @@ class Genome:
             step_sizes=step_sizes[order].astype(self.dtype),
         )
 
+    def connected(
+        self, sources: Array, targets: Array, weights: ArrayLike, step_sizes: ArrayLike
+    ) -> Self:
+        """This genome with more connections."""
+        old = self.sources, self.targets, self.weights, self.step_sizes
+        new = np.broadcast_arrays(sources, targets, weights, step_sizes)
+        return self.rewired(*map(np.append, old, new))
+
     @cached_property
     def depths(self) -> Array:
         """Each node's layer. Features are at 0, as are neurons with only a bias: the contexts."""
@@ -174,7 +185,14 @@ class Genome:
         links = self._links(
             plastic, self.targets, self.sources, np.unique(self.targets[plastic]).tolist()
         )
-        return Plasticity(links, self.step_sizes[plastic], float(self.pull), float(self.noise))
+        leaving = np.flatnonzero(np.isin(self.sources, self.contexts))
+        prior = float(self.pull), float(self.noise)
+        return Plasticity(links, self.step_sizes[plastic], *prior, leaving)
+
+    @cached_property
+    def adaptive(self) -> Array:
+        """The numbers of the genes that adaptation may change."""
+        return self.plasticity.links.genes
 
     def _links(self, genes: Array, own_end: Array, other_end: Array, nodes: Iterable[int]) -> Links:
         starts = np.searchsorted(own_end[genes], np.arange(self.nodes + 1)).tolist()
@@ -184,7 +202,7 @@ class Genome:
             if node == self.first_neuron or (node, others[start:stop]) != last:
                 bundles.append([node, 0, start, stop])
             bundles[-1][1] += 1
-            last = (node + 1, others[start:stop]) if bundles[-1][1] < 4 else None
+            last = (node + 1, others[start:stop]) if bundles[-1][1] < BUNDLE else None
         # Unsigned indices spare Numba its check for negative ones.
         parts = np.reshape(bundles, (-1, 4)), other_end[genes], genes
         return Links(*(part.astype(np.uint32) for part in parts))
@@ -200,7 +218,7 @@ class Feature(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Scaling:
     """What a problem fixes about its nets: how they read inputs and how they scale outputs."""
 
     features: Sequence[Feature]

@@ -5,16 +5,17 @@ one row per gene when each lane runs its own.
 """
 
 from math import log
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from evolve.kernels.jit import allocating, inline, lane_rows
+from evolve.kernels.lanes import LANES, Lanes, add_product, drain, exp2, put, row, zero
 from evolve.net.genome import BIAS, Links, Net
-from evolve.net.jit import allocating, inline, lane_rows
-from evolve.net.lanes import LANES, Lanes, add_product, drain, exp2, put, row, zero
 from evolve.shapes import Array
 
 LOG2_E = 1 / log(2)
+SATURATED = 60.0  # 2 to this power is far past where a neuron is flat, and far from overflow
 
 
 class Work(NamedTuple):
@@ -24,6 +25,14 @@ class Work(NamedTuple):
     d: Array  # the error's derivative by each node's weighted sum
     sums: Array  # the gradient, lane by lane
     gradient: Array
+
+
+def objective(task: Any, net: Net, genes: Array, wanted: Links | None, work: Work) -> float:
+    """A task's error; its gradient for the `wanted` weights is left in `work.gradient`.
+
+    Each kind of task `implements` this, and has a `count` of the observations behind its error.
+    """
+    raise NotImplementedError("only compiled code can call this")
 
 
 @allocating
@@ -48,7 +57,7 @@ def slope_gene(net: Net, node: int) -> int:
 def squash(z: Lanes, floor: float) -> Lanes:
     """The logistic of z, or with a floor of −1 its shifted and twice as steep twin, tanh."""
     span = 1.0 - floor
-    return floor + span / (1.0 + exp2(min(max(z * (-LOG2_E * span), -60.0), 60.0)))
+    return floor + span / (1.0 + exp2(min(max(z * (-LOG2_E * span), -SATURATED), SATURATED)))
 
 
 @inline

@@ -2,9 +2,9 @@
 
 from math import isfinite
 
+from evolve.kernels.jit import inline, kernel, lane_rows
+from evolve.kernels.lanes import LANES, put, row, total
 from evolve.net.genome import Net
-from evolve.net.jit import inline, kernel, lane_rows
-from evolve.net.lanes import LANES, put, row, total
 from evolve.net.passes import forward, output
 from evolve.shapes import Array
 

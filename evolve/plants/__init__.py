@@ -1,1 +1,1 @@
-"""What a transition means: the lander's known physics."""
+"""What a transition means: the lander's known physics, simulated and flown."""

@@ -3,16 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
+from evolve.adapt.meta_training import TINY, assess
+from evolve.adaptation import STEPS
+from evolve.model import Model
 from evolve.net.genome import Genome
-from evolve.net.lifetime import assess
-from evolve.net.model import Model
-from evolve.options import Options, Stream
+from evolve.options import Options, RandomStream
+from evolve.pages.page import Page, flattened
+from evolve.problems.task_sets import TaskSet
 from evolve.shapes import Array
+
+TWO_LAYERS = 0.25  # the least scale of a founder at which a second layer is no bottleneck
 
 
 def digest_of(rows: Array, *others: Array) -> str:
@@ -26,17 +31,29 @@ def same_data(recorded: str, digest: str) -> bool:
     return digest.startswith(recorded)
 
 
+class SearchDefaults(NamedTuple):
+    """How `cma` and `genetic` should search a problem, unless their settings say otherwise."""
+
+    evaluations: int
+    population: int  # for `cma`
+    spread: float  # `cma`'s first σ
+    patience: int  # generations without progress before `cma` restarts
+    weight_limit: float  # for `genetic`
+    validate_every: int | None  # generations; None if a net's loss is the same for every seed
+
+
 class Problem(ABC):
     """Anything on which nets can be ranked. It is sent to workers, so it must pickle."""
 
     Settings: ClassVar[type[Options]] = Options
-    learns_from: ClassVar[Literal["samples", "transitions"] | None] = None
+    learns_from: ClassVar[str | None] = None  # the adapter of its models
     default_method: ClassVar[str] = "cma"
     nets_per_job: ClassVar[int] = 8  # how many `losses` should get at once
     releases_gil: ClassVar[bool] = True
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+    search_defaults: SearchDefaults
     digest = ""  # of the user's data, so that a resumed run notices a change
 
     def __init__(self, name: str, settings: Any) -> None:
@@ -64,43 +81,55 @@ class Problem(ABC):
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
         """The scores to report: the file's, in ONNX Runtime, on members that no search saw."""
 
+    def report(self, page: Page, model: Model) -> None:
+        """Add the results to a run's report. Matplotlib is slow to load, so import it in here."""
+        page.paragraph(
+            "These are the exported file's scores in ONNX Runtime, on episodes that the search "
+            "never saw. This net does not adapt."
+        )
+        page.table(["Score", "Value"], flattened(model.card.scores))
 
-class Exam(NamedTuple):
+    def coefficient_bounds(self, template: Genome) -> Array:
+        """The two ends of each renormalisation coefficient's range; where equal, it is fixed."""
+        return np.array([template.coefficients, template.coefficients])
+
+
+class Criterion(NamedTuple):
     """One part of a net's fitness: the weights of its log errors before and after adaptation."""
 
-    family: Any  # anything that `evolve.net.lifetime.draw` takes
+    family: Any  # anything that `evolve.adapt.meta_training.draw` takes
     episodes: int
     before: float
     after: float
 
 
-class Regimen(NamedTuple):
-    """How `plastic` should live on a family."""
+class MetaTraining(NamedTuple):
+    """How `plastic` should meta-train on a family."""
 
     generations: int
-    batches: int  # in one life
+    batches: int  # in one generation
     episodes: int  # in one batch
     unadapted: float  # the weight of the error before adaptation, beside 1 for the error after
     rate: float = 0.01  # Adam's, at the start
-    reach: float = 2.7  # see `evolve.net.lifetime.Rates`
+    reach: float = 2.7  # see `evolve.adapt.meta_training.Schedule`
     step_size_rate: float = 0.0  # at 0, step sizes change by mutation alone
 
 
 class FamilySettings(Options):
-    steps: int = Field(10, ge=1, le=1_000)
+    steps: int = Field(STEPS, ge=1, le=1_000)
 
 
 def scaled(widths: Iterable[int], scale: float) -> list[int]:
-    """Narrower layers. A second one is dropped first, since it would only be a bottleneck."""
+    """Narrower layers. A second one is dropped first."""
     narrower = [round(width * scale) for width in widths]
-    return [width for width in narrower[: None if scale > 0.25 else 1] if width]
+    return [width for width in narrower[: None if scale > TWO_LAYERS else 1] if width]
 
 
 class Family(Problem):
     """A problem with gradients, whose nets adapt to each member."""
 
     default_method = "plastic"
-    regimen: Regimen
+    meta_training: MetaTraining
 
     @abstractmethod
     def founder(
@@ -113,23 +142,32 @@ class Family(Problem):
 
     @abstractmethod
     def episodes(self, genome: Genome, rng: np.random.Generator) -> Any:
-        """The training members, as `evolve.net.lifetime.draw` takes them. One thread's own."""
+        """The training members, as `meta_training.draw` takes them. One thread's own."""
+
+    @abstractmethod
+    def task_set(self, count: int | None) -> TaskSet:
+        """`count` members, or the usual number, for the methods of Hüsken and Sendhoff."""
 
     def losses(self, template: Genome, population: Array, seed: int) -> Array:
-        members, regimen = self.episodes(template, Stream.TRAINING.rng(seed, 0)), self.regimen
-        exams = [Exam(members, regimen.episodes, regimen.unadapted, 1.0)]
+        members, meta_training = (
+            self.episodes(template, RandomStream.TRAINING.rng(seed, 0)),
+            self.meta_training,
+        )
+        criteria = [Criterion(members, meta_training.episodes, meta_training.unadapted, 1.0)]
         return np.array(
             [
-                self._fitness(template, genes, exams, Stream.TRAINING.rng(seed, 1))
+                self._fitness(template, genes, criteria, RandomStream.TRAINING.rng(seed, 1))
                 for genes in population.astype(template.dtype, order="C")
             ]
         )
 
     def _fitness(
-        self, genome: Genome, genes: Array, exams: list[Exam], rng: np.random.Generator
+        self, genome: Genome, genes: Array, criteria: list[Criterion], rng: np.random.Generator
     ) -> float:
         """The weighted geometric mean of the errors."""
         net, plasticity, steps = genome.net, genome.plasticity, self.settings.steps
-        errors = [assess(e.family, net, genes, plasticity, steps, e.episodes, rng) for e in exams]
-        weights = [(exam.before, exam.after) for exam in exams]
-        return float(np.exp(np.average(np.log(np.add(errors, 1e-30)), weights=weights)))
+        errors = [
+            assess(e.family, net, genes, plasticity, steps, e.episodes, rng) for e in criteria
+        ]
+        weights = [(c.before, c.after) for c in criteria]
+        return float(np.exp(np.average(np.log(np.add(errors, TINY)), weights=weights)))

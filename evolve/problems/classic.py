@@ -7,15 +7,16 @@ from typing import Any, Literal
 import gymnasium
 import numpy as np
 
-from evolve.analysis.flights import Descent, descend
-from evolve.net import descents
-from evolve.net.genome import Feature, Frame, Genome
-from evolve.net.lanes import LANES
-from evolve.net.model import Model
-from evolve.net.onnx_file import Card, encode
-from evolve.net.runtime import Runtime
-from evolve.options import Options, Stream
-from evolve.problems.control import Control, Effort
+from evolve.export.onnx_file import Card, encode
+from evolve.export.runtime import Runtime
+from evolve.kernels.lanes import LANES
+from evolve.model import Model
+from evolve.net.genome import Feature, Genome, Scaling
+from evolve.options import Options, RandomStream
+from evolve.pages.page import Page
+from evolve.plants import descents
+from evolve.plants.flights import Descent, descend
+from evolve.problems.base import Problem, SearchDefaults
 from evolve.shapes import Array
 from lander_env import physics
 
@@ -23,6 +24,7 @@ GRAVITY, ALTITUDE, TANK = 1.5, 1000.0, 100.0
 FREE_FALL = physics.contact_speed(ALTITUDE, 0.0, -GRAVITY)
 SLOPE = 3.0
 CHANGES = (1e-6, 1e-4, 1e-2, 2e-2)  # how far the plants of the test of brittleness are off
+GRAZING = 1e-5  # m/s; under this, the last bits of other arithmetic can tell
 NEARBY = 50  # plants for each
 
 # Altitude and downward speed, from 0 to 1.
@@ -46,12 +48,12 @@ class ClassicSettings(Options):
     renormalisation: Literal["off", "hand", "evolved", "raw"] = "hand"
 
 
-class ClassicLander(Control):
+class ClassicLander(Problem):
     """The paper's logistic nets, in float64. The loss is the touchdown speed."""
 
     Settings = ClassicSettings
     inputs, outputs = ("altitude", "velocity", "fuel"), ("throttle",)
-    effort = Effort(
+    search_defaults = SearchDefaults(
         100_000, population=48, spread=10.0, patience=100, weight_limit=10.0, validate_every=None
     )
     nets_per_job = 8 * LANES
@@ -60,7 +62,7 @@ class ClassicLander(Control):
         """2-5-1 or 4-9-1: Kolmogorov's 2n + 1 hidden neurons."""
         coefficients = RENORMALISATIONS[self.settings.renormalisation][0]
         features = [Feature(i % 2, 0.0, value) for i, value in enumerate(coefficients)]
-        frame = Frame(features, [-1.0], [2.0], centred=False, bounded=True, dtype="float64")
+        frame = Scaling(features, [-1.0], [2.0], centred=False, bounded=True, dtype="float64")
         genome = frame.layered((2 * len(features) + 1,) if hidden is None else hidden, rng)
         return replace(genome, slopes=np.full_like(genome.slopes, SLOPE))
 
@@ -82,13 +84,13 @@ class ClassicLander(Control):
         """
         lanes = genome.genes[None, :, None] * _LAST_BITS
         hardest = float(descents.touchdowns(genome.net, lanes, _PLANT, _NO_NOISE)[0, 0, 0].max())
-        return hardest if hardest > 1e-5 else max(hardest, fly_as_file(genome).speed)
+        return hardest if hardest > GRAZING else max(hardest, descend_as_file(genome).speed)
 
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
-        descent, rng, nearby = fly(model.runtime), Stream.TEST.rng(seed), {}
+        descent, rng, nearby = descend_file(model.runtime), RandomStream.TEST.rng(seed), {}
         for change in CHANGES:
             factors = 1 + rng.uniform(-change, change, (NEARBY, 3))
-            speeds = np.array([fly(model.runtime, *plant).speed for plant in factors])
+            speeds = np.array([descend_file(model.runtime, *plant).speed for plant in factors])
             nearby[f"within {100 * change:g}%"] = {
                 "soft": float(np.mean(speeds < physics.SOFT_SPEED)),
                 "median_speed": float(np.median(speeds)),
@@ -96,8 +98,29 @@ class ClassicLander(Control):
             }
         return {"touchdown_speed": descent.speed, "fuel": descent.fuel, "nearby_plants": nearby}
 
+    def report(self, page: Page, model: Model) -> None:
+        from evolve.pages.descents import descent_figure
 
-def fly(
+        descent, nearby = descend_file(model.runtime), model.card.scores["nearby_plants"]
+        page.verdict(
+            f"The exported file touches down at {descent.speed:.3g} m/s, on {descent.fuel:.3g} "
+            "times the least fuel. This net does not adapt."
+            if np.isfinite(descent.speed)
+            else "The exported file never touches down.",
+            descent.soft,
+        )
+        page.figure(descent_figure(descent), "The winner's descent, in the float64 env.")
+        page.table(
+            ["Plants", "Under 1 m/s", "Median speed (m/s)", "Worst speed (m/s)"],
+            [
+                [n, f"{r['soft']:.0%}", r["median_speed"], r["worst_speed"]]
+                for n, r in nearby.items()
+            ],
+            "The same net with gravity, engine and altitude slightly off. Winners are brittle.",
+        )
+
+
+def descend_file(
     runtime: Runtime, gravity: float = 1.0, engine_gain: float = 1.0, altitude: float = 1.0
 ) -> Descent:
     """A file's descent in the float64 env, on the paper's plant times these factors."""
@@ -110,7 +133,7 @@ def fly(
     )
 
 
-def fly_as_file(genome: Genome) -> Descent:
+def descend_as_file(genome: Genome) -> Descent:
     inputs, outputs = ClassicLander.inputs, ClassicLander.outputs
     card = Card(problem="lander-classic", inputs=inputs, outputs=outputs, learns_from=None)
-    return fly(Runtime(encode(genome, card), genome))
+    return descend_file(Runtime(encode(genome, card), genome))

@@ -14,17 +14,19 @@ from pydantic import Field
 
 import lander_env  # noqa: F401  (registers its envs)
 from evolve.errors import InputError, RunError, describe
-from evolve.net.genome import Feature, Frame, Genome
-from evolve.net.jit import entry_point
-from evolve.net.model import Model
+from evolve.kernels.jit import entry_point
+from evolve.model import Model
+from evolve.net.genome import Feature, Genome, Scaling
 from evolve.net.predict import predict
-from evolve.options import Options, Stream
-from evolve.problems.control import Control, Effort
+from evolve.options import Options, RandomStream
+from evolve.problems.base import Problem, SearchDefaults
 from evolve.shapes import Array, precision_for
 
 MAX_WIDTH = 500  # observations, and actions
 STEPS = 4_000_000  # of the env in a default run, if every episode lasted to its time limit
-POPULATION = 24
+POPULATION, LEAST_GENERATIONS = 24, 10
+EPISODES = 4  # in an evaluation, where they differ
+TRIED_SEEDS = 20  # before an env counts as broken, or as deaf to its seed
 SCALING_STEPS = 4_000  # of random actions, to find the observations' scale
 VALIDATION_EPISODES = 10  # for each of an evaluation
 TEST_EPISODES = 100
@@ -43,7 +45,7 @@ class GymSettings(Options):
     max_episode_steps: int | None = Field(None, ge=1, le=1_000_000)  # by default the env's own
 
 
-class GymProblem(Control):
+class GymProblem(Problem):
     """A Box action is the net's output. For a Discrete one, the net scores each choice."""
 
     Settings = GymSettings
@@ -72,17 +74,17 @@ class GymProblem(Control):
                     f"{name} has no time limit, so an episode might never end; "
                     "give it one with --set max_episode_steps=N"
                 )
-            self._frame = _frame(_explore(name, env, width), self._actions)
+            self._scaling = _scaling(_explore(name, env, width), self._actions)
             self._exact = exact = _ignores_seeds(env)
         self.inputs = tuple(f"observation{i}" for i in range(width))
         if isinstance(self._actions, Discrete):
             self.outputs = tuple(f"score{self._actions.start + i}" for i in range(self._actions.n))
         else:
             self.outputs = tuple(f"action{i}" for i in range(self._actions.low.size))
-        self._limits = np.array(self._frame.limits, self._frame.dtype).T
-        self._episodes = settings.episodes or (1 if exact else 4)
-        evaluations = max(STEPS // (self._episodes * longest), 10 * POPULATION)
-        self.effort = Effort(
+        self._limits = np.array(self._scaling.limits, self._scaling.dtype).T
+        self._episodes = settings.episodes or (1 if exact else EPISODES)
+        evaluations = max(STEPS // (self._episodes * longest), LEAST_GENERATIONS * POPULATION)
+        self.search_defaults = SearchDefaults(
             evaluations,
             POPULATION,
             spread=2.0,
@@ -92,15 +94,15 @@ class GymProblem(Control):
         )
 
     def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
-        return self._frame.layered((8,) if hidden is None else hidden, rng)
+        return self._scaling.layered((8,) if hidden is None else hidden, rng)
 
     def losses(self, template: Genome, population: Array, seed: int) -> Array:
-        seeds = _seeds(Stream.TRAINING, seed, self._episodes)
+        seeds = _seeds(RandomStream.TRAINING, seed, self._episodes)
         policies = (_kernel_policy(template, genes) for genes in population)
         return np.array([-self.returns(policy, seeds).mean() for policy in policies])
 
     def validate(self, genome: Genome) -> float:
-        seeds = _seeds(Stream.VALIDATION, 0, VALIDATION_EPISODES * self._episodes)
+        seeds = _seeds(RandomStream.VALIDATION, 0, VALIDATION_EPISODES * self._episodes)
         try:
             return -float(self.returns(_kernel_policy(genome, genome.genes), seeds).mean())
         except Exception as error:  # this net cannot win, but the search can go on
@@ -115,7 +117,7 @@ class GymProblem(Control):
             # A file of format 1 has no limits of its own.
             return y.clip(*self._limits) if len(self._limits) else y
 
-        returns = self.returns(policy, _seeds(Stream.TEST, seed, TEST_EPISODES))
+        returns = self.returns(policy, _seeds(RandomStream.TEST, seed, TEST_EPISODES))
         alike = self._exact and not np.ptp(returns)
         if alike and ALIKE not in self.notes:
             self.notes.append(ALIKE)
@@ -170,9 +172,9 @@ def _recipe(env: gymnasium.Env[Any, Any]) -> EnvSpec:
     )
 
 
-def _seeds(stream: Stream, seed: int, count: int) -> list[int]:
+def _seeds(stream: RandomStream, seed: int, count: int) -> list[int]:
     """Of 31 bits, which any env takes. No two streams share one."""
-    return list(map(int, stream.rng(seed).integers(2**29, size=count) * len(Stream) + stream))
+    return list(map(int, stream.rng(seed).integers(2**29, size=count) * len(RandomStream) + stream))
 
 
 def _explore(name: str, env: gymnasium.Env[Any, Any], width: int) -> Array:
@@ -188,7 +190,7 @@ def _explore(name: str, env: gymnasium.Env[Any, Any], width: int) -> Array:
                 seen.append(_checked(observation, width))
                 done = ended or timed_out
         except Exception as error:
-            if seed >= 20 and not seen:
+            if seed >= TRIED_SEEDS and not seen:
                 raise InputError(f"{name} fails under random actions: {describe(error)}") from error
         if len(seen) == SCALING_STEPS:
             break
@@ -209,7 +211,7 @@ def _ignores_seeds(env: gymnasium.Env[Any, Any]) -> bool:
 
     try:
         first = episode(0)
-        return all(episode(seed) == first for seed in range(1, 20))
+        return all(episode(seed) == first for seed in range(1, TRIED_SEEDS))
     except Exception:
         return False
 
@@ -274,7 +276,7 @@ def _kind(space: gymnasium.Space[Any]) -> str:
     return f"a {type(space).__name__}{details}"
 
 
-def _frame(observations: Array, actions: Box | Discrete[Any]) -> Frame:
+def _scaling(observations: Array, actions: Box | Discrete[Any]) -> Scaling:
     """Standardised observations. Actions that are all bounded come through a tanh."""
     # Values that float32 holds exactly were no finer in the env.
     with np.errstate(over="ignore"):
@@ -288,7 +290,7 @@ def _frame(observations: Array, actions: Box | Discrete[Any]) -> Frame:
     spread = np.where(varies, spread, np.maximum(np.abs(mean), 1.0))
     features = [Feature(column, mean[column], 1 / spread[column]) for column in range(len(mean))]
     if isinstance(actions, Discrete):
-        return Frame(features, [0.0] * int(actions.n), [1.0] * int(actions.n), dtype=dtype.name)
+        return Scaling(features, [0.0] * int(actions.n), [1.0] * int(actions.n), dtype=dtype.name)
     ends = np.array([actions.low.ravel(), actions.high.ravel()], float)
     bounded, nearest = ends[1] / 2 - ends[0] / 2 < UNBOUNDED / 2, np.clip(0.0, *ends)
     low, high = np.where(bounded, ends, [nearest - 1, nearest + 1])
@@ -298,7 +300,7 @@ def _frame(observations: Array, actions: Box | Discrete[Any]) -> Frame:
         limits = ends.astype(dtype)
     outside = [limits[0] < ends[0], limits[1] > ends[1]]  # by rounding
     limits = np.where(outside, np.nextafter(limits, limits[::-1]), limits)
-    return Frame(
+    return Scaling(
         features,
         ((low + high) / 2).tolist(),
         ((high - low) / 2).tolist(),

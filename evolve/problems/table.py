@@ -7,14 +7,17 @@ import numpy as np
 from pandas import DataFrame
 
 from evolve.errors import InputError
-from evolve.net.genome import BIAS, Frame, Genome
+from evolve.net.genome import BIAS, Genome, Scaling
 from evolve.problems import DATA_FRAME
-from evolve.problems.base import Regimen, digest_of
-from evolve.problems.labelled import Labelled, LabelledSettings, Units
+from evolve.problems.base import MetaTraining, digest_of
+from evolve.problems.labelled import Labelled, LabelledSettings, Members
 from evolve.tables.header import Columns
 from evolve.tables.measurements import Measurements, read_table
 
 SHARES = (0.15, 0.15)  # of the units, for validation and for the test
+QUIET_START = 0.1  # a factor on the hidden neurons' first output weights, so that a line leads
+BIAS_STEP_SIZE = 0.03  # in ten steps, about one σ of the target
+ROWS_PER_BATCH, BATCHES = 5, (100, 1_200)
 
 
 class TableSettings(LabelledSettings, Columns):
@@ -34,10 +37,10 @@ class Table(Labelled):
         table = read_table(name if frame is None else frame, settings, SHARES)
         self.inputs, self.outputs, self.notes = table.inputs, table.targets, table.notes
         self.training, self.validation, self._test = (_part(table, part) for part in range(3))
-        # A long life would learn a small table by heart before validation could say so.
-        batches = int(np.clip(len(self.training.rows) // 5, 100, 1_200))
+        # Long training would learn a small table by heart before validation could say so.
+        batches = int(np.clip(len(self.training.rows) // ROWS_PER_BATCH, *BATCHES))
         # Real units have outliers among them, and a shorter usual reach leaves steps for those.
-        self.regimen = Regimen(40, batches, episodes=8, unadapted=0.1, reach=2.0)
+        self.meta_training = MetaTraining(40, batches, episodes=8, unadapted=0.1, reach=2.0)
         self._varies = np.ptp(self.training.rows, axis=0) > 0
         self.digest = digest_of(table.rows, table.sizes.astype("<i8"))
 
@@ -55,23 +58,24 @@ class Table(Labelled):
         sources, targets = np.meshgrid(linear, np.arange(genome.first_output, genome.nodes))
         last = genome.targets >= genome.first_output
         new = ~np.isin(sources.ravel(), genome.sources[last])
-        return genome.rewired(
-            np.append(genome.sources, sources.ravel()[new]),
-            np.append(genome.targets, targets.ravel()[new]),
-            np.pad(np.where(last, 0.1, 1.0) * genome.weights, (0, new.sum())),
-            np.pad(genome.step_sizes + 0.03 * (last & (genome.sources == BIAS)), (0, new.sum())),
+        genome = genome.rewired(
+            genome.sources,
+            genome.targets,
+            np.where(last, QUIET_START, 1.0) * genome.weights,
+            genome.step_sizes + BIAS_STEP_SIZE * (last & (genome.sources == BIAS)),
         )
+        return genome.connected(sources.ravel()[new], targets.ravel()[new], 0.0, 0.0)
 
-    def frame(self, knots: int = 0) -> Frame:
+    def scaling(self, knots: int = 0) -> Scaling:
         """An input that never varied in training is not read: its weights would be untrained."""
-        frame = super().frame(knots)
-        return replace(frame, features=[f for f in frame.features if self._varies[f.column]])
+        scaling = super().scaling(knots)
+        return replace(scaling, features=[f for f in scaling.features if self._varies[f.column]])
 
-    def unseen(self, seed: int) -> Units:
+    def unseen(self, seed: int) -> Members:
         return self._test
 
 
-def _part(table: Measurements, part: int) -> Units:
+def _part(table: Measurements, part: int) -> Members:
     chosen = table.parts == part
     starts = np.concatenate([[0], np.cumsum(table.sizes[chosen])])
-    return Units(table.rows[np.repeat(chosen, table.sizes)], starts)
+    return Members(table.rows[np.repeat(chosen, table.sizes)], starts)

@@ -42,7 +42,7 @@ class Plan:
 
 
 @dataclass
-class Outcome:
+class Ending:
     """The searches in the order of their plans, and what cut them short, if anything did."""
 
     searches: list[Search]
@@ -54,28 +54,28 @@ class Outcome:
         return bool(self.signal or self.error)
 
 
-def drive(plans: Sequence[Plan], workers: Workers, console: Console, label: str = "") -> Outcome:
+def drive(plans: Sequence[Plan], workers: Workers, console: Console, label: str = "") -> Ending:
     """Workers get whole searches where there are many, and a generation's jobs where there is one.
 
     A signal or a failure ends it early; what was done by then is in the checkpoints.
     """
-    outcome = Outcome([plan.open() for plan in plans])
-    pairs = zip(plans, outcome.searches, strict=True)
+    ending = Ending([plan.open() for plan in plans])
+    pairs = zip(plans, ending.searches, strict=True)
     spent = [search.spent(plan.budget) for plan, search in pairs]
-    tasks = Tasks(workers, console.tell, lambda: outcome.stopped)
-    with Progress(console, label, len(plans), sum(spent)) as progress, _signals_into(outcome):
+    tasks = Tasks(workers, console.tell, lambda: ending.stopped)
+    with Progress(console, label, len(plans), sum(spent)) as progress, _signals_into(ending):
         try:
             if len(plans) == 1:
-                _drive_one(plans[0], outcome, tasks, progress)
+                _drive_one(plans[0], ending, tasks, progress)
             else:
-                _drive_many(plans, spent, outcome, tasks, progress)
+                _drive_many(plans, spent, ending, tasks, progress)
         except RunError as error:
-            outcome.error = outcome.error or error
-    return outcome
+            ending.error = ending.error or error
+    return ending
 
 
-def _drive_one(plan: Plan, outcome: Outcome, tasks: Tasks, progress: Progress) -> None:
-    (search,), method, workers = outcome.searches, plan.method, tasks.workers
+def _drive_one(plan: Plan, ending: Ending, tasks: Tasks, progress: Progress) -> None:
+    (search,), method, workers = ending.searches, plan.method, tasks.workers
 
     def run_jobs(jobs: list[Job]) -> list[Attempt]:
         if not workers.remote and (len(jobs) == 1 or not method.problem.releases_gil):
@@ -89,7 +89,7 @@ def _drive_one(plan: Plan, outcome: Outcome, tasks: Tasks, progress: Progress) -
 
     saved = time.monotonic()
     try:
-        while search.spent(plan.budget) < 1 and not outcome.stopped:
+        while search.spent(plan.budget) < 1 and not ending.stopped:
             step(method, search, run_jobs)
             detail = f"generation {search.generation}, best {search.best:.3g}"
             progress.show(search.spent(plan.budget), detail)
@@ -103,20 +103,20 @@ def _drive_one(plan: Plan, outcome: Outcome, tasks: Tasks, progress: Progress) -
 
 
 def _drive_many(
-    plans: Sequence[Plan], spent: list[float], outcome: Outcome, tasks: Tasks, progress: Progress
+    plans: Sequence[Plan], spent: list[float], ending: Ending, tasks: Tasks, progress: Progress
 ) -> None:
-    searches, workers = outcome.searches, tasks.workers
+    searches, workers = ending.searches, tasks.workers
     waiting = deque(index for index, share in enumerate(spent) if share < 1)
-    while len(tasks) or (waiting and not outcome.stopped):
+    while len(tasks) or (waiting and not ending.stopped):
         # A cluster gets work ahead, to hide the time that messages take.
         room = workers.count() * (2 if workers.remote else 1)
-        while waiting and len(tasks) < room and not outcome.stopped:
+        while waiting and len(tasks) < room and not ending.stopped:
             index = waiting.popleft()
             tasks.submit(index, _advance, plans[index].method, searches[index], plans[index].budget)
         if len(tasks):
             index, (searches[index], error) = tasks.next()
             plans[index].save(searches[index])
-            outcome.error = outcome.error or error
+            ending.error = ending.error or error
             spent[index] = searches[index].spent(plans[index].budget)
             progress.show(sum(spent))
             if spent[index] < 1:
@@ -139,7 +139,7 @@ def _advance(method: Method, search: Search, budget: Budget) -> tuple[Search, Ru
 
 
 @contextmanager
-def _signals_into(outcome: Outcome) -> Iterator[None]:
+def _signals_into(ending: Ending) -> Iterator[None]:
     """The first signal asks for a stop between generations; a second acts as usual."""
     usual: dict[int, Any] = {}
 
@@ -148,7 +148,7 @@ def _signals_into(outcome: Outcome) -> Iterator[None]:
             signal.signal(number, handler)
 
     def note(number: int, _: object) -> None:
-        outcome.signal = number
+        ending.signal = number
         restore()
 
     if threading.current_thread() is threading.main_thread():

@@ -12,25 +12,25 @@ from pydantic_core import to_json
 
 from evolve.analysis import waiting
 from evolve.errors import RunError, describe
+from evolve.export.onnx_file import Card
 from evolve.files import write_atomically
-from evolve.net.model import Model
-from evolve.net.onnx_file import Card
+from evolve.model import Model
 from evolve.problems.base import Problem
 from evolve.runs import folder
-from evolve.runs.driver import Outcome
+from evolve.runs.driver import Ending
 from evolve.runs.search import Search
 
 
 def write_results(
     out: Path,
     problem: Problem,
-    outcome: Outcome,
+    ending: Ending,
     settings: dict[str, Any],
     versions: dict[str, str],
     tell: Callable[[str], None],
 ) -> dict[str, Any]:
     """Export the search that validated best. If testing it fails, it is kept without scores."""
-    searches = outcome.searches
+    searches = ending.searches
     best = min(searches, key=lambda search: search.best)
     assert best.winner is not None
     # The file records how far the search came, and not where or for how long it ran.
@@ -70,20 +70,20 @@ def write_results(
         "generations": best.generation,
         "evaluations": sum(search.evaluations for search in searches),
         "seconds": sum(search.seconds for search in searches),
-        "finished": not outcome.stopped,
+        "finished": not ending.stopped,
         "net": model.size,
         "notes": notes,
         "settings": settings,
         "versions": versions,
     }
-    histories = [search.history for search in searches if search.generation]
+    histories = {search.seed: search.history for search in searches if search.generation}
     if len(histories) > 1:
-        summary["waiting_time"] = waiting.summary(histories)
+        summary["waiting_time"] = waiting.summary(list(histories.values()))
     summary = _plain(summary)
     write_atomically(out / folder.SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
     from evolve.analysis.report import write_report  # matplotlib is slow to import
 
-    write_report(out / folder.REPORT, problem, model, searches, summary)
+    write_report(out / folder.REPORT, problem, model, histories, summary)
     return summary
 
 

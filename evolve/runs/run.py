@@ -10,17 +10,17 @@ import numpy as np
 
 from evolve.errors import InputError, RunError, Stopped
 from evolve.files import write_atomically
+from evolve.kernels.jit import announce_compiling
 from evolve.methods import method_class
 from evolve.problems import DATA_FRAME, problem_class
 from evolve.problems.base import Problem
 from evolve.runs import folder
-from evolve.runs.driver import Outcome, Plan, drive
+from evolve.runs.driver import Ending, Plan, drive
 from evolve.runs.progress import Console
 from evolve.runs.results import write_results
 from evolve.runs.search import Budget
 from evolve.runs.settings import MAY_CHANGE, Settings, as_toml, read_config
 from evolve.runs.workers import open_workers
-from lander_env.jit import announce_compiling
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -116,26 +116,26 @@ def _run(
         folder.check_free(out, resume)  # another run may have ended since the first look
         folder.check_resumable(out, plans)
         write_atomically(out / folder.SETTINGS, as_toml(flat, versions))
-        outcome = drive(plans, workers, console, f"{own.method} on {problem.kind}")
+        ending = drive(plans, workers, console, f"{own.method} on {problem.kind}")
         summary = None
         if not (resume or any(plan.path.exists() for plan in plans)):
             (out / folder.SETTINGS).unlink()  # nothing was done, so the folder is still free
-        if any(search.winner for search in outcome.searches):
+        if any(search.winner for search in ending.searches):
             tell("Testing the winner in ONNX Runtime, on members that the search never saw.")
             try:
-                summary = write_results(out, problem, outcome, flat, versions, tell)
+                summary = write_results(out, problem, ending, flat, versions, tell)
             except RunError as error:
-                outcome.error = outcome.error or error
-    return _conclude(outcome, summary, out)
+                ending.error = ending.error or error
+    return _conclude(ending, summary, out)
 
 
-def _conclude(outcome: Outcome, summary: dict[str, Any] | None, out: Path) -> dict[str, Any]:
+def _conclude(ending: Ending, summary: dict[str, Any] | None, out: Path) -> dict[str, Any]:
     kept = f"The best net so far is {out / folder.MODEL}. " if (out / folder.MODEL).exists() else ""
     kept += "Use --resume to go on." if _recorded(out) else ""
-    if outcome.signal:
-        raise Stopped(outcome.signal, kept)
-    if outcome.error:
-        raise RunError(f"{outcome.error}\n{kept}".strip()) from outcome.error.__cause__
+    if ending.signal:
+        raise Stopped(ending.signal, kept)
+    if ending.error:
+        raise RunError(f"{ending.error}\n{kept}".strip()) from ending.error.__cause__
     if summary is None:
         raise RunError("no net had a finite score on the validation members")
     return summary

@@ -13,7 +13,7 @@ import numpy as np
 from evolve.errors import RunError, describe
 from evolve.methods.base import Job, Method, Result, State
 from evolve.net.genome import Genome
-from evolve.options import Stream
+from evolve.options import RandomStream
 from evolve.shapes import Array
 
 COLUMNS = ("generation", "evaluations", "best", "score", "lowest", "median", "weights")
@@ -46,7 +46,7 @@ class Search:
 
     @classmethod
     def start(cls, method: Method, seed: int) -> Self:
-        return cls(seed, method.start(Stream.SEARCH.rng(seed, 0)))
+        return cls(seed, method.start(RandomStream.SEARCH.rng(seed, 0)))
 
     @property
     def history(self) -> dict[str, Array]:
@@ -74,7 +74,7 @@ def attempt(method: Method, job: Job) -> Attempt:
 
 def step(method: Method, search: Search, run_jobs: JobMap | None = None) -> None:
     """Advance `search` by a generation, or raise and leave it as it was."""
-    started, rng = time.perf_counter(), Stream.SEARCH.rng(search.seed, search.generation + 1)
+    started, rng = time.perf_counter(), RandomStream.SEARCH.rng(search.seed, search.generation + 1)
     jobs = method.ask(search.state, search.generation, rng)
     attempts = list(run_jobs(jobs) if run_jobs else map(partial(attempt, method), jobs))
     results = [result for result, _ in attempts]

@@ -6,17 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import tomli_w
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from evolve.errors import InputError
 from evolve.methods import method_class
-from evolve.options import Options
+from evolve.options import Options, pick
 from evolve.problems import problem_class
-
-Group = TypeVar("Group", bound=Options)
 
 # These say where and for how long a search runs, or how to read data whose digest is checked.
 # They do not change the path that it takes.
@@ -68,20 +66,6 @@ class Settings:
         groups = (self.run, self.problem, self.method)
         dumps = (group.model_dump(mode="json", exclude_none=True) for group in groups)
         return {name: value for dump in dumps for name, value in dump.items()}
-
-
-def pick(group: type[Group], given: Mapping[str, Any]) -> Group:
-    """Those of the `given` settings that belong to `group`, checked."""
-    try:
-        return group(**{name: given[name] for name in group.model_fields if name in given})
-    except ValidationError as error:
-        first = error.errors()[0]
-        reason = first["msg"].removeprefix("Value error, ")
-        if not first["loc"]:
-            raise InputError(reason) from None
-        if first["type"] == "missing":
-            raise InputError(f"the setting {first['loc'][0]} is missing") from None
-        raise InputError(f"{first['loc'][0]} = {first['input']!r}: {reason}") from None
 
 
 def read_config(path: Path) -> dict[str, Any]:

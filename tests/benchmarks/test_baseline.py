@@ -23,8 +23,8 @@ def test_every_fourth_unit_is_held_out_and_no_row_is_examined_that_was_taught(ta
     training, held_out = table
     assert sorted(set(held_out.unit)) == [f"{k:03d}" for k in range(3, 40, 4)]
     assert training.unit.nunique() == 30
-    for lesson, exam in baseline.make_draws(held_out, draws=2):
-        assert (len(lesson), len({*lesson[:, 0], *exam[:, 0]})) == (10, 40)
+    for support, query in baseline.make_draws(held_out, draws=2):
+        assert (len(support), len({*support[:, 0], *query[:, 0]})) == (10, 40)
 
 
 def test_the_process_comes_near_the_noise(table, monkeypatch):
@@ -40,6 +40,6 @@ def test_a_model_is_scored_on_the_same_draws(table, tmp_path):
     evolve.run(table[0], out=tmp_path / "run", unit="unit", target="y", **quick)
     path, draws = tmp_path / "run" / "model.onnx", baseline.make_draws(table[1], draws=2)
     unit = evolve.Controller.load(path)
-    unadapted = np.mean([(unit.predict(exam[:, :1]) - exam[:, 1:]) ** 2 for _, exam in draws])
+    unadapted = np.mean([(unit.predict(query[:, :1]) - query[:, 1:]) ** 2 for _, query in draws])
     assert baseline.model_mse(path, draws, steps=0) == pytest.approx(unadapted)
     assert baseline.model_mse(path, draws) < unadapted / 3

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from evolve import Controller, InputError, Model
-from evolve.analysis.flights import family_env, probe
+from evolve.plants.flights import family_env, probe
 from evolve.problems.regression import f
 
 X = np.random.default_rng(0).random((300, 8))
@@ -57,14 +57,16 @@ def test_every_layout_of_the_inputs_gives_the_same(regression_model):
 def test_units_on_threads_share_a_model_and_nothing_else(regression_model):
     model = Model.load(regression_model)
 
-    def life(a):
+    def adapted(a):
         unit = Controller(model)
         unit.adapt(X[:100], f(a, X[:100]), steps=200)
         return unit.predict(X)
 
     values = np.linspace(0, 1, 16)
     with ThreadPoolExecutor(4) as threads:
-        np.testing.assert_array_equal(list(threads.map(life, values)), [life(a) for a in values])
+        np.testing.assert_array_equal(
+            list(threads.map(adapted, values)), [adapted(a) for a in values]
+        )
 
 
 def test_actions_stay_within_bounds_on_plants_far_outside_the_family(lander_model):

@@ -25,8 +25,7 @@ def assert_close(ours, theirs):
 
 
 def another_version(path):
-    model = Model.load(path)
-    return model.to_bytes(model.plastic + np.float32(0.05))
+    return service.nudged(Model.load(path), 0.05)
 
 
 @contextmanager

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 from grpc import StatusCode
 
-from evolve import MAX_STEPS, MAX_WINDOW, Model
+from evolve import MAX_STEPS, MAX_WINDOW
+from evolve.adapt.samples import SampleAdapter
 from serve import Client, limits
 from serve.process import ServerProcess
 from serve.v1 import quickstudy_pb2 as pb
@@ -43,13 +44,13 @@ def test_a_shutdown_stores_what_a_stream_has_no_time_to_learn(folder):
 
 
 def test_long_adaptations_hold_up_no_brief_one(own, monkeypatch):
-    (server, client), end, learn = own, Event(), Model.learn
+    (server, client), end, learn = own, Event(), SampleAdapter.learn
 
     def held(model, rows, steps, *arguments):
         assert steps < MAX_STEPS or end.wait(30)
         return learn(model, rows, steps, *arguments)
 
-    monkeypatch.setattr(Model, "learn", held)
+    monkeypatch.setattr(SampleAdapter, "learn", held)
     with ThreadPoolExecutor(20) as pool:
         units = [client.unit("regression", f"long-{k}") for k in range(20)]
         long = [pool.submit(unit.adapt, *samples(0), MAX_STEPS) for unit in units]

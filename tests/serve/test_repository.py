@@ -10,6 +10,7 @@ import pytest
 from grpc import StatusCode
 
 from evolve import Controller, Model
+from evolve.adapt.samples import SampleAdapter
 from evolve.problems.regression import f
 from tests.serve.helpers import X, another_version, assert_close, refused, running, samples
 
@@ -190,7 +191,7 @@ def test_a_unit_that_cannot_readapt_says_so_and_holds_up_no_other(own, file):
 
 
 def test_a_readapting_fleet_holds_up_no_stream_and_undoes_no_change(own, file, monkeypatch):
-    (server, client), begun, end, learn = own, Event(), Event(), Model.learn
+    (server, client), begun, end, learn = own, Event(), Event(), SampleAdapter.learn
 
     def held(model, rows, *arguments):
         if len(rows) == 7:
@@ -203,7 +204,7 @@ def test_a_readapting_fleet_holds_up_no_stream_and_undoes_no_change(own, file, m
     flying.adapt(*samples(1))
     file.write_bytes(another_version(file))
     settle(server)
-    monkeypatch.setattr(Model, "learn", held)
+    monkeypatch.setattr(SampleAdapter, "learn", held)
     with ThreadPoolExecutor(1) as pool:
         fleet = pool.submit(client.predict_fleet, "regression", ["slow", "flying"], X[:2])
         assert begun.wait(20)

@@ -12,7 +12,8 @@ from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from benchmarks.service import transitions
-from evolve import Controller, InputError, Model
+from evolve import Controller, InputError
+from evolve.adapt.samples import SampleAdapter
 from serve import Client, ServiceError, limits
 from serve.process import ServerProcess
 from serve.units import Units
@@ -24,14 +25,14 @@ from tests.serve.helpers import X, assert_close, eventually, refused, running, s
 @pytest.fixture
 def slow_learning(own, monkeypatch):
     """Learning that begins, and then lasts until the test ends it."""
-    begun, end, learn = Event(), Event(), Model.learn
+    begun, end, learn = Event(), Event(), SampleAdapter.learn
 
     def held(*arguments):
         begun.set()
         assert end.wait(30)
         return learn(*arguments)
 
-    monkeypatch.setattr(Model, "learn", held)
+    monkeypatch.setattr(SampleAdapter, "learn", held)
     yield begun, end
     end.set()
 

@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 
 import evolve
-from evolve.analysis import curves, report, waiting
-from evolve.analysis.baseline import PooledFit
-from evolve.analysis.diagram import draw_net
-from evolve.analysis.page import as_text
+from evolve.analysis import report, waiting
 from evolve.net.genome import BIAS
+from evolve.pages.diagram import draw_net
+from evolve.pages.page import as_text
 from evolve.problems import DATA_FRAME
+from evolve.problems.labelled import curves
+from evolve.problems.labelled.baseline import PooledFit
 from evolve.problems.table import Table, TableSettings
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -54,7 +55,7 @@ def test_classic_with_several_seeds(tmp_path, monkeypatch):
     monkeypatch.setattr(report, "write_report", lambda *arguments: calls.append(arguments))
     evolve.run("lander-classic", out=tmp_path, generations=3, seeds=3, progress=False)
     *arguments, searches, summary = calls[0]
-    times = waiting.summary([search.history for search in searches])
+    times = waiting.summary(list(searches.values()))
     write(*arguments, searches, summary | {"waiting_time": times})
     html, drawings, summary = opened(tmp_path)
     assert f"touches down at {summary['touchdown_speed']:.3g} m/s" in html

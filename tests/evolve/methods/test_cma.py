@@ -39,7 +39,7 @@ def test_the_saved_arrays_carry_the_whole_optimiser(hidden, kind):
         unbroken.tell([(vector, np.sum((vector - 1) ** 2)) for vector in vectors])
         step(method, search)
     np.testing.assert_allclose(search.state.arrays["_mean"], unbroken.mean, rtol=1e-6)
-    assert search.history["sigma"][-1] == pytest.approx(unbroken._sigma)
+    assert search.state.arrays["_sigma"] == pytest.approx(unbroken._sigma)
 
 
 def test_a_stalled_search_restarts_and_keeps_its_winner():

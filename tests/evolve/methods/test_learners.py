@@ -22,7 +22,7 @@ def on_regression(name, **settings):
 def one_life(method, member=0):
     """A founder's weights, those after learning each problem, and those that it passes on."""
     net = method.start(np.random.default_rng(0)).genomes[0]
-    course, count = method.curriculum, len(net.weights)
+    course, count = method.tasks, len(net.weights)
     learnt = np.array([course.learn(net, sets, 300)[:count] for sets in course.members])
     return net.weights, learnt, method.evaluate(Job(net, member, 0)).genome.weights
 
@@ -70,7 +70,7 @@ def test_all_four_mutations_occur_and_growth_is_bounded():
 
 
 def test_the_four_data_sets_share_no_row():
-    for sets in on_regression("ensemble").curriculum.members:
+    for sets in on_regression("ensemble").tasks.members:
         assert [len(rows) for rows in sets] == [96] * 4
         assert len(np.unique(np.concatenate(sets), axis=0)) == 4 * 96
 

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evolve.net.genome import Feature, Frame
+from evolve.adapt.squared_error import error_gradient
+from evolve.net.genome import Feature, Scaling
 from evolve.net.predict import predict
-from evolve.net.samples import error_gradient
 from tests.nets import finite_differences, random_genome, random_rows, reference, reference_error
 
 seeds = st.integers(0, 2**32)
@@ -27,7 +27,7 @@ def test_predictions_match_the_formula(dtype, tolerance, seed, count):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_tanh_is_accurate_and_bounded_everywhere(dtype):
-    frame = Frame([Feature(0, 0.0, 1.0)], [0.0], [1.0], bounded=True, dtype=dtype)
+    frame = Scaling([Feature(0, 0.0, 1.0)], [0.0], [1.0], bounded=True, dtype=dtype)
     genome = frame.layered([], np.random.default_rng(0)).with_genes(np.array([0.0, 1, 1, 1]))
     x = np.append(np.linspace(-30, 30, 100_001), [-1e30, 1e30]).astype(dtype)
     y = predicted(genome, x[:, None])[:, 0]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from evolve import Controller
-from evolve.analysis.flights import descend, family_env, probe
+from evolve.plants.flights import descend, family_env, probe
 from evolve.plants.identification import identify
 
 PLANT = {"gravity": 3.1, "engine_gain": 0.8, "altitude": 1400.0}

@@ -4,7 +4,7 @@ import onnxruntime
 import pytest
 
 import evolve
-from evolve.problems.classic import fly_as_file
+from evolve.problems.classic import descend_as_file
 from tests.searches import method_for, searched
 
 
@@ -41,7 +41,7 @@ def test_no_score_is_softer_than_the_files_own_touchdown():
     method = method_for("lander-classic", method="genetic", slopes=[0.1, 10])
     for seed in range(3):
         search = searched(method, 500, seed)
-        assert fly_as_file(search.winner).speed <= search.best * 1.02
+        assert descend_as_file(search.winner).speed <= search.best * 1.02
 
 
 def test_a_default_run_reports_the_files_touchdown_and_its_brittleness(tmp_path):

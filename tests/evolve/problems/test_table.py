@@ -53,7 +53,7 @@ def test_test_units_reach_neither_scaling_nor_selection(tmp_path):
 def test_scaling_comes_from_the_training_units():
     frame = family()
     training = frame[rows_of(frame, lambda parts: parts == TRAINING)]
-    scaling = Table(DATA_FRAME, TableSettings(**COLUMNS), frame).frame()
+    scaling = Table(DATA_FRAME, TableSettings(**COLUMNS), frame).scaling()
     assert scaling.features[0].offset == pytest.approx(training.x.mean(), abs=1e-6)
     assert scaling.output_scales == pytest.approx([training.y.std(ddof=0)])
 

@@ -1,0 +1,41 @@
+"""What an adapter does: all that depends on the kind of data that a model learns from."""
+
+from collections.abc import Iterable, Mapping
+from typing import ClassVar, Protocol, Self
+
+from evolve.adaptation import Adaptation
+from evolve.net.genome import Genome
+from evolve.shapes import Array
+
+
+class Adapter(Protocol):
+    """One is made for each loaded model. It raises ModelError for a net that it cannot serve."""
+
+    data: ClassVar[str]  # what messages call its rows
+    genome: Genome
+    parts: Mapping[str, tuple[str, ...]]  # the arguments that make a row, and their columns
+
+    def __init__(
+        self, genome: Genome, inputs: tuple[str, ...], outputs: tuple[str, ...]
+    ) -> None: ...
+
+    @property
+    def row_width(self) -> int:
+        return sum(map(len, self.parts.values()))
+
+    def keep(self, rows: Array, count: int, stop: Array) -> Array:
+        """The `count` rows that a window is left with, if `rows` enter it one at a time."""
+        return rows[-count:]
+
+    def learn(self, rows: Array, steps: int, new: int, stop: Array) -> tuple[Array, Adaptation]:
+        """The genes of a unit with this window, whose last `new` rows may still be refused.
+
+        Another thread may set `stop[0]` to end it early.
+        """
+
+    def warm_up(self, x: Array) -> None:
+        """Learn ordinary data, such as the inputs `x`, or raise ModelError."""
+
+    def misreads(self, earlier: Self, windows: Iterable[Array]) -> str:
+        """Why this model makes no sense of the windows of an `earlier` version's units, if so."""
+        return ""

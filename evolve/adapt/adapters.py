@@ -1,0 +1,31 @@
+"""The adapter for each kind of data, by the name that a model file gives it."""
+
+from evolve.adapt.adapter import Adapter
+from evolve.adapt.landers import LanderAdapter
+from evolve.adapt.samples import SampleAdapter
+from evolve.adaptation import Adaptation
+from evolve.errors import InputError
+from evolve.net.genome import Genome
+from evolve.shapes import Array
+
+
+class Fixed(Adapter):
+    """Of a net that does not adapt."""
+
+    data = ""
+
+    def __init__(self, genome: Genome, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
+        self.genome, self.parts = genome, {}
+
+    def learn(self, rows: Array, steps: int, new: int, stop: Array) -> tuple[Array, Adaptation]:
+        raise InputError("this model does not adapt")
+
+    def warm_up(self, x: Array) -> None:
+        pass
+
+
+ADAPTERS: dict[str | None, type[Adapter]] = {
+    None: Fixed,
+    "samples": SampleAdapter,
+    "transitions": LanderAdapter,
+}

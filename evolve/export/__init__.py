@@ -1,0 +1,1 @@
+"""A net as an ONNX file, and that file in ONNX Runtime."""

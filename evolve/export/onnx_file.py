@@ -1,0 +1,188 @@
+"""The model file: the ONNX graph, and metadata from which the genome can be read back whole."""
+
+import json
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import to_json
+
+from evolve.errors import ModelError
+from evolve.export.onnx_graph import OPERATORS, build_graph, slots
+from evolve.net.genome import MAX_NEURONS, MAX_WEIGHTS, Genome
+
+FORMAT_VERSION = 2  # in version 1, outputs have no limits
+OPSET, IR_VERSION = 17, 8
+MAX_FILE_BYTES = 64 * 2**20
+MAX_CARD_BYTES = 2**20  # a listing of models must fit in a message
+PREFIX = "quickstudy."
+
+Index = Annotated[int, Field(ge=0, lt=2**31)]
+Size = Annotated[float, Field(ge=0, le=1e30)]
+
+
+class Card(BaseModel):
+    """What a model says of itself."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = FORMAT_VERSION
+    problem: str
+    inputs: tuple[str, ...] = Field(min_length=1)
+    outputs: tuple[str, ...] = Field(min_length=1)
+    learns_from: str | None
+    adapted: bool = False  # saved from a unit, so the scores are its ancestor's
+    data_digest: str = ""  # of the user's own data
+    settings: dict[str, Any] = {}
+    scores: dict[str, Any] = {}
+
+
+class _Topology(BaseModel):
+    """The kernels check no bounds, so nothing reaches them that has not passed here."""
+
+    columns: list[Index] = Field(min_length=1, max_length=MAX_NEURONS)
+    squashed: list[bool]
+    neurons: int = Field(ge=1, le=MAX_NEURONS)
+    sources: list[Index] = Field(max_length=MAX_WEIGHTS)
+    targets: list[Index]
+    activation: Literal["tanh", "logistic"]
+    bounded: bool
+
+
+class _Header(Card):
+    topology: _Topology
+    step_sizes: list[Size]
+    prior: dict[Literal["pull", "noise"], Size] = Field(min_length=2)
+
+    @model_validator(mode="after")
+    def _is_a_net(self) -> Self:
+        net = self.topology
+        sources, targets = np.array(net.sources, int), np.array(net.targets, int)
+        first, nodes = 1 + len(net.columns), 1 + len(net.columns) + net.neurons
+        if not (
+            len(net.squashed) == len(net.columns)
+            and max(net.columns) < len(self.inputs)
+            and len(self.outputs) <= net.neurons
+            and len(sources) == len(targets) == len(self.step_sizes)
+            and np.all((sources < targets) & (sources < nodes - len(self.outputs)))
+            and np.all((first <= targets) & (targets < nodes))
+            and np.all(np.diff(targets * nodes + sources) > 0)
+        ):
+            raise ValueError("the topology is not a feed-forward net")
+        return self
+
+
+def encode(genome: Genome, card: Card) -> bytes:
+    proto = onnx.helper.make_model(
+        build_graph(genome, len(card.inputs)),
+        opset_imports=[onnx.helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="quickstudy",
+        producer_version=version("quickstudy"),
+    )
+    topology = _Topology(
+        columns=genome.columns.tolist(),
+        squashed=genome.squashed.tolist(),
+        neurons=len(genome.slopes),
+        sources=genome.sources.tolist(),
+        targets=genome.targets.tolist(),
+        activation="tanh" if genome.centred else "logistic",
+        bounded=genome.bounded,
+    )
+    header = {
+        **card.model_dump(mode="json"),
+        "format_version": FORMAT_VERSION,
+        "topology": topology.model_dump(),
+        "step_sizes": genome.step_sizes.tolist(),
+        "prior": {"pull": float(genome.pull), "noise": float(genome.noise)},
+    }
+    properties = {PREFIX + key: json.dumps(value) for key, value in header.items()}
+    onnx.helper.set_model_props(proto, properties)
+    return bytes(proto.SerializeToString())
+
+
+def decode(data: bytes) -> tuple[Genome, Card]:
+    if len(data) > MAX_FILE_BYTES:
+        raise ModelError(f"the file is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    try:
+        proto = onnx.load_model_from_string(data)
+    except DecodeError:
+        raise ModelError("the file is corrupt, or is not ONNX") from None
+    if not proto.graph.node:
+        raise ModelError("the file is empty or corrupt: it holds no ONNX graph")
+    if any(node.op_type not in OPERATORS for node in proto.graph.node):
+        raise ModelError("the file is not a quickstudy model: its graph has other operators")
+    if any(map(onnx.external_data_helper.uses_external_data, proto.graph.initializer)):
+        raise ModelError("the file keeps tensors in external files, which is not allowed")
+    try:
+        header = _header(proto)
+        card = Card(**{field: getattr(header, field) for field in Card.model_fields})
+        # This raises for text that JSON cannot hold, and for nesting without end.
+        if len(to_json(card.model_dump(mode="json"))) > MAX_CARD_BYTES:
+            raise ModelError(f"the file's metadata is over {MAX_CARD_BYTES // 2**20} MiB")
+        return _genome(header, proto.graph), card
+    except ModelError:
+        raise
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise ModelError(f"the file's metadata is corrupt: {where} {first['msg']}") from None
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise ModelError(f"the file is corrupt: {error}") from None
+
+
+def _header(proto: onnx.ModelProto) -> _Header:
+    fields = {
+        entry.key.removeprefix(PREFIX): json.loads(entry.value)
+        for entry in proto.metadata_props
+        if entry.key.startswith(PREFIX)
+    }
+    if "format_version" not in fields:
+        raise ModelError("the file is ONNX, but not a quickstudy model: it lacks the metadata")
+    if fields["format_version"] not in range(1, FORMAT_VERSION + 1):
+        raise ModelError(
+            f"the file has format version {fields['format_version']}, and this quickstudy reads "
+            f"up to version {FORMAT_VERSION}: upgrade quickstudy"
+        )
+    return _Header(**fields)
+
+
+def _genome(header: _Header, graph: onnx.GraphProto) -> Genome:
+    tensors = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    dtype = np.dtype("float64" if tensors["output.scales"].dtype == np.float64 else "float32")
+
+    def tensor(name: str, *shape: int, finite: bool = True) -> Any:
+        found = tensors.get(name)
+        if found is None or (found.shape, found.dtype) != (shape, dtype):
+            raise ValueError(f"it lacks a {dtype} tensor {name!r} of shape {shape}")
+        if np.isnan(found).any() or (finite and np.isinf(found).any()):
+            raise ValueError(f"its tensor {name!r} holds NaN or inf")
+        return found.copy()
+
+    net, outputs = header.topology, len(header.outputs)
+    ends = ("output.lowest", "output.highest") if "output.lowest" in tensors else ()
+    limits = [tensor(name, outputs, finite=False) for name in ends]
+    blank = Genome(
+        columns=np.array(net.columns, np.int32),
+        offsets=tensor("renormalisation.offsets", len(net.columns)),
+        coefficients=np.zeros(len(net.columns), dtype),
+        squashed=np.array(net.squashed, bool),
+        output_offsets=tensor("output.offsets", outputs),
+        output_scales=tensor("output.scales", outputs),
+        sources=np.array(net.sources, np.int32),
+        targets=np.array(net.targets, np.int32),
+        weights=np.zeros(len(net.sources), dtype),
+        step_sizes=np.array(header.step_sizes, dtype),
+        slopes=np.zeros(net.neurons, dtype),
+        centred=net.activation == "tanh",
+        bounded=net.bounded,
+        limits=np.array(limits, dtype).T.reshape(-1, 2),
+    )
+    genes = blank.genes.copy()
+    for name, held in slots(blank).items():
+        genes[held.numbers] = tensor(name, *held.shape).ravel()[held.places]
+    return replace(blank.with_genes(genes), pull=header.prior["pull"], noise=header.prior["noise"])

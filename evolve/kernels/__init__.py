@@ -1,0 +1,1 @@
+"""Lanes, and compilation with its cache. Nothing here knows of nets."""

@@ -1,0 +1,191 @@
+"""A loaded model file: immutable, and shared by all of its units."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evolve.adapt.adapters import ADAPTERS
+from evolve.adapt.rprop import NEVER
+from evolve.errors import InputError, ModelError
+from evolve.export.onnx_file import MAX_FILE_BYTES, Card, decode, encode
+from evolve.export.runtime import OVERFLOW, Runtime
+from evolve.kernels.jit import entry_point
+from evolve.net.genome import Genome
+from evolve.net.predict import predict, predict_each
+from evolve.shapes import Array, as_rows, by_name
+
+PROBES = 256  # rows on which a file's graph and its metadata's net must agree
+AGREEMENT, LAST_BITS = 1e-3, 4  # of an output's scale, and of its value: far more than rounding
+
+
+class Model:
+    """A net, what it says of itself, and its ONNX Runtime session.
+
+    A unit has genes of its own. `pack` gives those in which it can differ from the model.
+    """
+
+    def __init__(self, data: bytes) -> None:
+        self.genome, self.card = decode(data)
+        self.digest = hashlib.sha256(data).hexdigest()
+        self.problem, self.learns_from = self.card.problem, self.card.learns_from
+        self.inputs, self.outputs = self.card.inputs, self.card.outputs
+        self.dtype = self.genome.dtype
+        if self.learns_from not in ADAPTERS:
+            raise ModelError(
+                f"the file's metadata is corrupt: no model learns from {self.learns_from!r}"
+            )
+        self.adapter = ADAPTERS[self.learns_from](self.genome, self.inputs, self.outputs)
+        self._data, self.weights = data, len(self.genome.weights)
+        rows = np.empty((0, 0), self.dtype)
+        self._predict = entry_point(predict, self.genome.net, self.genome.genes, rows, rows)
+        self.runtime = Runtime(data, self.genome)
+        self._check_agreement()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._data,)
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        return cls(bytes(data))
+
+    @classmethod
+    def from_genome(cls, genome: Genome, card: Card) -> Self:
+        return cls(encode(genome, card))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            with Path(path).open("rb") as file:
+                return cls(file.read(MAX_FILE_BYTES + 1))
+        except OSError as error:
+            raise ModelError(f"cannot read {path}: {error.strerror}") from None
+        except ModelError as error:
+            raise ModelError(f"{path}: {error}") from None
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return self.card.model_dump(mode="json")
+
+    @property
+    def size(self) -> dict[str, Any]:
+        genome = self.genome
+        neurons = np.bincount(genome.depths[genome.first_neuron :]).tolist()
+        return {
+            "features": len(genome.columns),
+            "contexts": neurons[0],
+            "layers": neurons[1:],
+            "weights": self.weights,
+            "plastic_weights": len(genome.plasticity.step_sizes),
+        }
+
+    def to_bytes(self, genes: Array | None = None) -> bytes:
+        """The ONNX file, with a unit's genes if given."""
+        if genes is None or np.array_equal(genes, self.genome.genes):
+            return self._data
+        card = self.card.model_copy(update={"adapted": True})
+        return encode(self.genome.with_genes(genes), card)
+
+    def pack(self, genes: Array) -> bytes:
+        return genes[self.genome.adaptive].tobytes()
+
+    def unpack(self, packed: bytes) -> Array:
+        genes = self.genome.genes.copy()
+        genes[self.genome.adaptive] = np.frombuffer(packed, self.dtype)
+        return genes
+
+    def check_inputs(self, x: ArrayLike) -> Array:
+        return as_rows("x", x, self.inputs, self.dtype)
+
+    def predict(self, x: Any, genes: Array) -> Array:
+        """The kernel's predictions with a unit's `genes`: a row for a row, and rows for rows."""
+        # In a control loop the general check would cost more than the net.
+        ready = type(x) is np.ndarray and x.dtype == self.dtype and x.flags.c_contiguous
+        rows = x[None] if ready and x.ndim == 1 else x
+        if not ready or rows.shape[1:] != (len(self.inputs),):
+            rows = self.check_inputs(x)
+        y = np.empty((len(rows), len(self.outputs)), self.dtype)
+        if not self._predict(self.genome.net, genes, rows, y):
+            self.check_inputs(x)
+            raise InputError(OVERFLOW)
+        return (
+            y[0]
+            if len(y) == 1 and (x.ndim if ready else np.ndim(by_name("x", x, self.inputs))) < 2
+            else y
+        )
+
+    def predict_each(self, x: Array, packed: bytes, units: int = 1) -> Array:
+        """Predict for row i of `x` with the i-th of the `units` that are `packed` end to end."""
+        genome, x = self.genome, self.check_inputs(x)
+        if len(x) != units:
+            raise InputError(f"x has {len(x)} rows for {units} units; expected one each")
+        own = np.frombuffer(packed, self.dtype).reshape(units, len(genome.adaptive))
+        y = np.empty((units, len(self.outputs)), self.dtype)
+        if not predict_each(genome.net, genome.genes, genome.adaptive, own, x, y):
+            raise InputError(OVERFLOW)
+        return y
+
+    def sample_rows(self, x: ArrayLike, y: ArrayLike) -> Array:
+        """Labelled samples as rows of a window."""
+        return self._rows("labelled samples", (x, y))
+
+    def transition_rows(
+        self, observations: ArrayLike, actions: ArrayLike, next_observations: ArrayLike
+    ) -> Array:
+        """Transitions as rows of a window."""
+        return self._rows("transitions", (observations, actions, next_observations))
+
+    def _rows(self, data: str, given: tuple[ArrayLike, ...]) -> Array:
+        adapter = self.adapter
+        if data != adapter.data:
+            instead = f"adapts to {adapter.data}" if adapter.data else "does not adapt"
+            raise InputError(f"this {self.problem} model takes no {data}; it {instead}")
+        parts = {
+            name: as_rows(name, values, columns, self.dtype)
+            for (name, columns), values in zip(adapter.parts.items(), given, strict=True)
+        }
+        lengths = set(map(len, parts.values()))
+        if len(lengths) > 1:
+            counts = ", ".join(f"{name} has {len(rows)}" for name, rows in parts.items())
+            raise InputError(f"the numbers of rows differ: {counts}")
+        if lengths == {0}:
+            raise InputError(f"there are no {data.split()[-1]} to adapt to")
+        return np.concatenate(list(parts.values()), axis=1, dtype=np.float64)
+
+    def learn(self, rows: Array, steps: int) -> Array:
+        """The genes of a unit that has just these rows."""
+        return self.adapter.learn(np.ascontiguousarray(rows, np.float64), steps, 0, NEVER)[0]
+
+    def warm_up(self) -> None:
+        """Compile the kernels, or load them from the cache, so that no later call has to."""
+        x = np.ones((1, len(self.inputs)), self.dtype)
+        x[0, self.genome.columns] = self.genome.offsets
+        self.predict_each(x, self.pack(self.genome.genes))
+        self.adapter.warm_up(x)
+
+    def _check_agreement(self) -> None:
+        """The graph predicts and the metadata's net learns, so they must be the same net."""
+        genome, rng = self.genome, np.random.default_rng(0)
+        # Probe where the features respond: around each one's offset, on its own scale.
+        x = np.zeros((PROBES, len(self.inputs)), self.dtype)
+        for feature in range(len(genome.columns)):
+            rows = rng.random(len(x)) < 0.5 if x[:, genome.columns[feature]].any() else slice(None)
+            reach = 1.0 / (abs(float(genome.coefficients[feature])) or 1.0)
+            values = genome.offsets[feature] + rng.normal(size=len(x)) * reach
+            x[rows, genome.columns[feature]] = values[rows]
+        try:
+            ours, theirs = self.predict(x, genome.genes), self.runtime.predict(x)
+        except Exception as error:  # ONNX Runtime's exceptions share no narrower base
+            raise ModelError(f"the file's graph does not run: {error}") from None
+        scale = np.abs(genome.output_scales) + np.abs(ours - genome.output_offsets)
+        rounding = LAST_BITS * np.spacing(np.abs(ours))
+        if ours.shape != theirs.shape or np.any(
+            np.abs(ours - theirs) > AGREEMENT * scale + rounding
+        ):
+            raise ModelError("ONNX Runtime and the kernel disagree: the file's graph was altered")
