@@ -65,15 +65,27 @@ def mse(predict: Callable[[Array, Array], Array], draws: Sequence[Draw]) -> floa
 
 
 def model_mse(path: str | Path, draws: Sequence[Draw], steps: int = 10) -> float:
-    """A model file's error, through `Controller`. With no steps, it is the unadapted net's."""
+    """A model file's error, through `Controller`. With no support rows, the unadapted net's."""
     unit = Controller.load(path)
 
     def predict(support: Array, x: Array) -> Array:
         unit.reset()
-        unit.adapt(support[:, :-1], support[:, -1:], steps)
+        if len(support):
+            unit.adapt(support[:, :-1], support[:, -1:], steps)
         return unit.predict(x)[:, 0]
 
     return mse(predict, draws)
+
+
+def model_coverage(path: str | Path, draws: Sequence[Draw]) -> float:
+    """The share of targets within a model file's 90% intervals; NaN if it has none."""
+    unit, shares = Controller.load(path), []
+    for support, query in draws if unit.model.genome.linear_contexts else ():
+        unit.reset()
+        unit.adapt(support[:, :-1], support[:, -1:])
+        low, high = unit.interval(query[:, :-1])
+        shares.append(np.mean((low <= query[:, -1:]) & (query[:, -1:] <= high)))
+    return float(np.mean(shares or np.nan))
 
 
 def baseline_mse(training: pd.DataFrame, draws: Sequence[Draw]) -> dict[str, float]:

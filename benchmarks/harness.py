@@ -126,7 +126,7 @@ def compare(
 
 def skip(what: str, why: object) -> None:
     """Say that a benchmark, or one of its peers, is left out."""
-    print(f"Skipped {what}: {why}", file=sys.stderr)
+    print(f"Skipped {what}: {why}", file=sys.stderr, flush=True)
 
 
 def _centre(figures: Sequence[float]) -> tuple[float, float]:

@@ -17,7 +17,8 @@ from evolve.adapt.squared_error import learn_samples
 from evolve.kernels.jit import kernel, lane_rows
 from evolve.kernels.lanes import put, row
 from evolve.methods import operators
-from evolve.net.genome import Feature, Genome, Scaling
+from evolve.net.genome import Genome
+from evolve.net.scaling import Feature, Scaling
 from evolve.problems.regression import f
 from evolve.runs.workers import open_workers
 from evolve.shapes import Array

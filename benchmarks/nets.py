@@ -7,7 +7,8 @@ import numpy as np
 
 from evolve import Model
 from evolve.export.onnx_file import Card
-from evolve.net.genome import Feature, Genome, Scaling
+from evolve.net.genome import Genome
+from evolve.net.scaling import Feature, Scaling
 from evolve.problems.base import Problem
 from evolve.problems.lander import Lander
 from evolve.problems.regression import Regression

@@ -28,13 +28,20 @@ def _built_in(model: Path, seed: int) -> dict[str, float]:
         groups = {name: group for name, group in scores.items() if isinstance(group, dict)}
         kinds = ("soft", "median_fuel")
         return {f"{name} {kind}": group[kind] for name, group in groups.items() for kind in kinds}
-    changes: list[dict[str, Any]] = [{"samples": 1}, {"samples": 100}, {"steps": 100}]
-    return {"mse": scores["mse"], "unadapted": scores["mse_unadapted"]} | {
-        str(change): evaluate(loaded, seed + 1, **change)["mse"] for change in changes
-    }
+    size = {name: loaded.size[name] for name in ("weights", "plastic_weights", "linear_contexts")}
+    changes: list[dict[str, Any]] = [{"samples": 1}, {"samples": 100}, {"steps": 0}, {"steps": 100}]
+    return (
+        size
+        | {
+            "mse": scores["mse"],
+            "unadapted": scores["mse_unadapted"],
+            "coverage": scores.get("coverage", np.nan),
+        }
+        | {str(change): evaluate(loaded, seed + 1, **change)["mse"] for change in changes}
+    )
 
 
-def _study(name: str, seeds: range) -> None:
+def _study(name: str, seeds: range, settings: dict[str, Any]) -> None:
     problem: Any = name
     score, columns = _built_in, {}
     if name.endswith(".csv"):
@@ -51,17 +58,20 @@ def _study(name: str, seeds: range) -> None:
         def score(model: Path, seed: int) -> dict[str, float]:
             return {
                 "mse": baseline.model_mse(model, draws),
-                "unadapted": baseline.model_mse(model, draws, steps=0),
+                "unadapted": baseline.model_mse(
+                    model, [d._replace(support=d.support[:0]) for d in draws]
+                ),
                 "1 sample": baseline.model_mse(model, baseline.make_draws(held_out, 1)),
                 "25 samples": baseline.model_mse(model, baseline.make_draws(held_out, 25)),
-                "100 steps": baseline.model_mse(model, draws, steps=100),
+                "coverage": baseline.model_coverage(model, draws),
+                "weights": evolve.Model.load(model).weights,
             }
 
     results = []
     for seed in seeds:
         with TemporaryDirectory() as out:
             start = time.perf_counter()
-            evolve.run(problem, out=out, seed=seed, progress=False, **columns)
+            evolve.run(problem, out=out, seed=seed, progress=False, **columns, **settings)
             seconds = time.perf_counter() - start
             results.append(score(Path(out, "model.onnx"), seed) | {"seconds": seconds})
     for key in results[0]:
@@ -71,11 +81,14 @@ def _study(name: str, seeds: range) -> None:
 @click.command()
 @click.argument("names", nargs=-1)
 @click.option("--first-seed", default=100)
-def main(names: tuple[str, ...], first_seed: int) -> None:
+@click.option("--seeds", default=3)
+@click.option("--samples", type=int)
+@click.option("--linear-contexts", type=int)
+def main(names: tuple[str, ...], first_seed: int, seeds: int, **settings: int | None) -> None:
     """Print each figure's median and range."""
     for name in names or ("regression", "sinusoid", "lander"):
         print(name)
-        _study(name, range(first_seed, first_seed + 3))
+        _study(name, range(first_seed, first_seed + seeds), settings)
 
 
 if __name__ == "__main__":

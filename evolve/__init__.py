@@ -3,38 +3,51 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from evolve.adaptation import MAX_STEPS, MAX_WINDOW, STEPS, WINDOW, Adaptation, check_steps
+from evolve.adaptation import (
+    LEVEL,
+    MAX_STEPS,
+    MAX_WINDOW,
+    STEPS,
+    WINDOW,
+    Adaptation,
+    check_level,
+    check_steps,
+)
 from evolve.errors import InputError, ModelError, QuickstudyError, RunError, Stopped
 from evolve.files import make_folder, sync_folder, write_atomically
 
 if TYPE_CHECKING:
     from evolve.adapt.state import UnitState, advance
+    from evolve.codings import Coding, coded
     from evolve.controller import Controller
     from evolve.kernels.jit import announce_compiling
     from evolve.model import Model
     from evolve.pages.descents import plot_flights
     from evolve.plants.flights import fly
     from evolve.runs.run import run
-    from evolve.shapes import as_rows, by_name, is_plain
+    from evolve.shapes import as_rows, is_plain
 
 # Loaded on first use, so that `--help` and the service import only what they need.
 _HOMES = {
     "adapt.state": ("UnitState", "advance"),
+    "codings": ("Coding", "coded"),
     "controller": ("Controller",),
     "kernels.jit": ("announce_compiling",),
     "model": ("Model",),
     "pages.descents": ("plot_flights",),
     "plants.flights": ("fly",),
     "runs.run": ("run",),
-    "shapes": ("as_rows", "by_name", "is_plain"),
+    "shapes": ("as_rows", "is_plain"),
 }
 
 __all__ = [
+    "LEVEL",
     "MAX_STEPS",
     "MAX_WINDOW",
     "STEPS",
     "WINDOW",
     "Adaptation",
+    "Coding",
     "Controller",
     "InputError",
     "Model",
@@ -46,8 +59,9 @@ __all__ = [
     "advance",
     "announce_compiling",
     "as_rows",
-    "by_name",
+    "check_level",
     "check_steps",
+    "coded",
     "fly",
     "is_plain",
     "make_folder",

@@ -66,6 +66,16 @@ def _assignments(context: click.Context, option: click.Parameter, texts: list[st
     return found
 
 
+SET = click.option(
+    "--set",
+    "others",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_assignments,
+    help="Any setting.",
+)
+
+
 @main.command()
 @click.argument("problem", required=False)
 @OUT
@@ -77,20 +87,13 @@ def _assignments(context: click.Context, option: click.Parameter, texts: list[st
 @click.option("--seconds", type=float, metavar="T", help="Search for this long instead.")
 @SAMPLES
 @STEPS
-@click.option("--unit", metavar="COLUMN", help="A table's column of unit names.")
+@click.option("--unit", metavar="COLUMN[,COLUMN]", help="What names a table's units.")
 @click.option("--target", metavar="COLUMN[,COLUMN]", help="A table's columns to predict.")
 @click.option("--inputs", metavar="COLUMN,...", help="[default: the other numeric columns]")
 @WORKERS
 @SCHEDULER
 @click.option("--config", type=PATH, metavar="FILE.toml", help="Settings; options override them.")
-@click.option(
-    "--set",
-    "others",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=_assignments,
-    help="Any setting.",
-)
+@SET
 @RESUME
 def run(out: Path, others: dict[str, Any], **settings: Any) -> None:
     """Evolve a net for PROBLEM.
@@ -116,7 +119,7 @@ def run(out: Path, others: dict[str, Any], **settings: Any) -> None:
 )
 @SAMPLES
 @STEPS
-@click.option("--table", metavar="PATH", help="Where the model's table is now.")
+@click.option("--table", metavar="PATH", help="Where the model's table is now, or new units.")
 @JSON
 def evaluate(model: Path, as_json: bool, **options: Any) -> None:
     """Test MODEL in ONNX Runtime, on members that its search never saw."""
@@ -124,6 +127,39 @@ def evaluate(model: Path, as_json: bool, **options: Any) -> None:
 
     given = {name: value for name, value in options.items() if value is not None}
     _show(evaluate(evolve.Model.load(model), **given), as_json)
+
+
+@main.command()
+@click.argument("model", type=PATH)
+@click.argument("rows", type=PATH)
+@click.option("--out", type=PATH, required=True, metavar="OUT.csv")
+@click.option("--calibrate", type=PATH, metavar="MEASURED.csv", help="Samples to adapt to first.")
+@click.option("--unit", metavar="COLUMN[,COLUMN]", help="What names the units in both files.")
+@click.option(
+    "--level", default=evolve.LEVEL, show_default=True, help="The intervals' probability."
+)
+@STEPS
+@SET
+def predict(model: Path, others: dict[str, Any], **options: Any) -> None:
+    """Write the table ROWS again, with MODEL's predictions and their intervals."""
+    from evolve.analysis.predictions import write_predictions
+
+    out, given = (
+        options["out"],
+        {name: value for name, value in options.items() if value is not None},
+    )
+    for source in (model, options["rows"], options["calibrate"]):
+        if source and out.exists() and out.samefile(source):
+            raise click.UsageError(f"--out would overwrite {source}")
+    for name in others.keys() & {*options, "model", "tell"}:
+        raise click.UsageError(f"{name} cannot be given with --set here")
+
+    def tell(text: str) -> None:
+        click.echo(_text(text), err=True)
+
+    with evolve.announce_compiling(tell):
+        write_predictions(evolve.Model.load(model), tell=tell, **given, **others)
+    click.echo(f"Wrote {out}")
 
 
 @main.command()

@@ -8,7 +8,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from evolve.adapt.state import UnitState, advance
-from evolve.adaptation import MAX_WINDOW, STEPS, WINDOW, Adaptation
+from evolve.adaptation import LEVEL, MAX_WINDOW, STEPS, WINDOW, Adaptation
 from evolve.errors import InputError
 from evolve.files import write_atomically
 from evolve.model import Model
@@ -16,7 +16,7 @@ from evolve.shapes import Array
 
 
 class Controller:
-    """A model's net, adapted to the latest `window` samples or transitions of one unit.
+    """A model's net, adapted to a `window` of the samples or transitions of one unit.
 
     Every adaptation starts again from the inherited weights, so the unit is a pure function of its
     model, its window and the number of steps. A call that fails changes nothing. Threads may share
@@ -48,6 +48,14 @@ class Controller:
     def predict(self, x: ArrayLike) -> Array:
         """(inputs,) → (outputs,), or (n, inputs) → (n, outputs), in the user's own units."""
         return self.model.predict(x, self._state.genes)
+
+    def interval(self, x: ArrayLike, level: float = LEVEL) -> tuple[Array, Array]:
+        """The low and high ends for a new measurement at `x`, each shaped like `predict(x)`."""
+        return self.model.interval(x, self._state.genes, level)
+
+    def suggest(self, candidates: ArrayLike) -> int:
+        """The index of the row of inputs that is most worth measuring next."""
+        return self.model.suggest(candidates, self._state.genes)
 
     def adapt(self, x: ArrayLike, y: ArrayLike, steps: int = STEPS) -> Adaptation:
         """Add labelled samples to the window and learn from it."""

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from evolve.adapt.adapters import ADAPTERS
 from evolve.adapt.rprop import NEVER
+from evolve.adaptation import check_level
+from evolve.codings import coded
 from evolve.errors import InputError, ModelError
 from evolve.export.onnx_file import MAX_FILE_BYTES, Card, decode, encode
 from evolve.export.runtime import OVERFLOW, Runtime
@@ -18,6 +22,7 @@ from evolve.net.genome import Genome
 from evolve.net.predict import predict, predict_each
 from evolve.shapes import Array, as_rows, by_name
 
+BLOCK = 1_024  # rows
 PROBES = 256  # rows on which a file's graph and its metadata's net must agree
 AGREEMENT, LAST_BITS = 1e-3, 4  # of an output's scale, and of its value: far more than rounding
 
@@ -33,13 +38,16 @@ class Model:
         self.digest = hashlib.sha256(data).hexdigest()
         self.problem, self.learns_from = self.card.problem, self.card.learns_from
         self.inputs, self.outputs = self.card.inputs, self.card.outputs
-        self.dtype = self.genome.dtype
-        if self.learns_from not in ADAPTERS:
+        self.dtype, self.codings = self.genome.dtype, self.card.codings
+        kind = self.learns_from, self.genome.linear_contexts > 0
+        if kind not in ADAPTERS:
             raise ModelError(
-                f"the file's metadata is corrupt: no model learns from {self.learns_from!r}"
+                f"the file's metadata is corrupt: no such net learns from {self.learns_from!r}"
             )
-        self.adapter = ADAPTERS[self.learns_from](self.genome, self.inputs, self.outputs)
+        self.adapter = ADAPTERS[kind](self.genome, self.inputs, self.outputs)
         self._data, self.weights = data, len(self.genome.weights)
+        spread = len(self.genome.belief) - self.genome.belief_size  # which predictions do not read
+        self._predicting = self.genome.adaptive[: len(self.genome.adaptive) - spread]
         rows = np.empty((0, 0), self.dtype)
         self._predict = entry_point(predict, self.genome.net, self.genome.genes, rows, rows)
         self.runtime = Runtime(data, self.genome)
@@ -50,10 +58,6 @@ class Model:
 
     def __deepcopy__(self, _: object) -> Self:
         return self
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        return cls(bytes(data))
 
     @classmethod
     def from_genome(cls, genome: Genome, card: Card) -> Self:
@@ -80,6 +84,7 @@ class Model:
         return {
             "features": len(genome.columns),
             "contexts": neurons[0],
+            "linear_contexts": genome.linear_contexts,
             "layers": neurons[1:],
             "weights": self.weights,
             "plastic_weights": len(genome.plasticity.step_sizes),
@@ -101,10 +106,14 @@ class Model:
         return genes
 
     def check_inputs(self, x: ArrayLike) -> Array:
-        return as_rows("x", x, self.inputs, self.dtype)
+        return as_rows("x", self._coded(x), self.inputs, self.dtype)
+
+    def _coded(self, x: Any) -> Any:
+        return coded("x", x, self.inputs, self.codings) if self.codings else x
 
     def predict(self, x: Any, genes: Array) -> Array:
         """The kernel's predictions with a unit's `genes`: a row for a row, and rows for rows."""
+        x = self._coded(x)
         # In a control loop the general check would cost more than the net.
         ready = type(x) is np.ndarray and x.dtype == self.dtype and x.flags.c_contiguous
         rows = x[None] if ready and x.ndim == 1 else x
@@ -120,6 +129,43 @@ class Model:
             else y
         )
 
+    def interval(self, x: Any, genes: Array, level: float) -> tuple[Array, Array]:
+        """The ends of the interval that holds a new measurement with this probability."""
+        level = check_level(level)
+        y, rows, calibration = self.predict(x, genes), self.check_inputs(x), self.card.calibration
+        spreads = [np.linalg.norm(terms[..., 1:], axis=2) for terms in self._terms(rows, genes)]
+        width = calibration.scale * _student(calibration.degrees_of_freedom, (1 + level) / 2)
+        reach = (width * np.abs(self.genome.output_scales) * np.concatenate(spreads)).reshape(
+            y.shape
+        )
+        with np.errstate(over="ignore"):
+            low, high = (y - reach).astype(self.dtype), (y + reach).astype(self.dtype)
+        if not np.isfinite([low, high]).all():
+            raise InputError(OVERFLOW)
+        return low, high
+
+    def suggest(self, candidates: ArrayLike, genes: Array) -> int:
+        """The row whose measurement would most lower the variance of the predictions for all."""
+        rows = self.check_inputs(candidates)
+        if not len(rows):
+            raise InputError("there are no candidates")
+        self.predict(rows, genes)  # which refuses those that overflow
+        doubt = sum(
+            np.tensordot(t[..., 2:], t[..., 2:], ([0, 1], [0, 1])) for t in self._terms(rows, genes)
+        )
+        gains = [
+            ((t[..., 2:] @ doubt * t[..., 2:]).sum(axis=2) / (t[..., 1:] ** 2).sum(axis=2)).sum(
+                axis=1
+            )
+            for t in self._terms(rows, genes)
+        ]
+        return int(np.concatenate(gains).argmax())
+
+    def _terms(self, rows: Array, genes: Array) -> Iterator[Array]:
+        """In blocks, since there are many for each row."""
+        for start in range(0, max(len(rows), 1), BLOCK):
+            yield self.adapter.spread(genes, rows[start : start + BLOCK]).astype(float)
+
     def predict_each(self, x: Array, packed: bytes, units: int = 1) -> Array:
         """Predict for row i of `x` with the i-th of the `units` that are `packed` end to end."""
         genome, x = self.genome, self.check_inputs(x)
@@ -127,13 +173,13 @@ class Model:
             raise InputError(f"x has {len(x)} rows for {units} units; expected one each")
         own = np.frombuffer(packed, self.dtype).reshape(units, len(genome.adaptive))
         y = np.empty((units, len(self.outputs)), self.dtype)
-        if not predict_each(genome.net, genome.genes, genome.adaptive, own, x, y):
+        if not predict_each(genome.net, genome.genes, self._predicting, own, x, y):
             raise InputError(OVERFLOW)
         return y
 
     def sample_rows(self, x: ArrayLike, y: ArrayLike) -> Array:
         """Labelled samples as rows of a window."""
-        return self._rows("labelled samples", (x, y))
+        return self._rows("labelled samples", (self._coded(x), y))
 
     def transition_rows(
         self, observations: ArrayLike, actions: ArrayLike, next_observations: ArrayLike
@@ -155,7 +201,7 @@ class Model:
             counts = ", ".join(f"{name} has {len(rows)}" for name, rows in parts.items())
             raise InputError(f"the numbers of rows differ: {counts}")
         if lengths == {0}:
-            raise InputError(f"there are no {data.split()[-1]} to adapt to")
+            raise InputError(f"there are no {data} to adapt to")
         return np.concatenate(list(parts.values()), axis=1, dtype=np.float64)
 
     def learn(self, rows: Array, steps: int) -> Array:
@@ -166,8 +212,14 @@ class Model:
         """Compile the kernels, or load them from the cache, so that no later call has to."""
         x = np.ones((1, len(self.inputs)), self.dtype)
         x[0, self.genome.columns] = self.genome.offsets
+        self._use_levels(x)
         self.predict_each(x, self.pack(self.genome.genes))
         self.adapter.warm_up(x)
+
+    def _use_levels(self, x: Array) -> None:
+        for name, coding in self.codings.items():
+            if coding.levels:
+                x[:, self.inputs.index(name)] = np.resize(list(coding.levels.values()), len(x))
 
     def _check_agreement(self) -> None:
         """The graph predicts and the metadata's net learns, so they must be the same net."""
@@ -179,6 +231,7 @@ class Model:
             reach = 1.0 / (abs(float(genome.coefficients[feature])) or 1.0)
             values = genome.offsets[feature] + rng.normal(size=len(x)) * reach
             x[rows, genome.columns[feature]] = values[rows]
+        self._use_levels(x)
         try:
             ours, theirs = self.predict(x, genome.genes), self.runtime.predict(x)
         except Exception as error:  # ONNX Runtime's exceptions share no narrower base
@@ -189,3 +242,10 @@ class Model:
             np.abs(ours - theirs) > AGREEMENT * scale + rounding
         ):
             raise ModelError("ONNX Runtime and the kernel disagree: the file's graph was altered")
+
+
+@lru_cache
+def _student(degrees_of_freedom: float, probability: float) -> float:
+    from scipy.special import stdtrit  # slow to import, and only intervals need it
+
+    return float(stdtrit(degrees_of_freedom, probability))

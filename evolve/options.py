@@ -1,10 +1,8 @@
-"""The base of every group of settings, and the independent random streams of a run."""
+"""The base of every group of settings."""
 
 from collections.abc import Mapping
-from enum import IntEnum
 from typing import Annotated, Any, TypeVar
 
-import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from evolve.errors import InputError
@@ -17,6 +15,9 @@ def _layers(given: object) -> object:
 
 Width = Annotated[int, Field(ge=1, le=200)]
 Hidden = Annotated[tuple[Width, ...], Field(max_length=4), BeforeValidator(_layers)]
+
+# The settings that format 1 lacks, at the values that give what it did.
+ADDED = {"linear_contexts": 0}
 
 
 class Options(BaseModel):
@@ -40,15 +41,3 @@ def pick(group: type[Group], given: Mapping[str, Any]) -> Group:
         if first["type"] == "missing":
             raise InputError(f"the setting {first['loc'][0]} is missing") from None
         raise InputError(f"{first['loc'][0]} = {first['input']!r}: {reason}") from None
-
-
-class RandomStream(IntEnum):
-    """No draw that scores a winner is ever seen by the search, whatever the seeds."""
-
-    SEARCH = 0
-    TRAINING = 1
-    VALIDATION = 2
-    TEST = 3
-
-    def rng(self, *seeds: int) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(seeds, spawn_key=(self.value,)))

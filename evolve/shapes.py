@@ -1,6 +1,6 @@
 """The checks that users' arrays pass on their way in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, time, timedelta
 from numbers import Integral
 from typing import Any
@@ -12,21 +12,19 @@ from evolve.errors import InputError
 from evolve.names import folded
 
 Array = NDArray[Any]
-
-LEVELS = 2**13  # that float32 must have within one σ, to be finer than any net's error
-SMALLEST_SPREAD = 1e-30  # float32 must also hold its reciprocal
-ROUNDING = 16  # last bits of float64, within which a computed column is constant
-SAMPLED_UNITS, SAMPLED_ROWS = 200, 1_000  # enough to tell a spread
+Encoders = Mapping[str, Callable[[str, Any], Array]]  # for columns that are not plain numbers
 
 
-def by_name(name: str, values: Any, columns: Sequence[str]) -> Any:
+def by_name(
+    name: str, values: Any, columns: Sequence[str], encoders: Encoders | None = None
+) -> Any:
     """Put whatever names its columns into the order of `columns`, or refuse it.
 
     That is a data frame, a Series, a dict, a structured array, a named tuple, or a list of such
     rows. Labels that only count, as a DataFrame's do by default, name nothing.
     """
     if isinstance(values, list | tuple) and len(values) and labels(values[0]):
-        return [by_name(name, row, columns) for row in values]
+        return [by_name(name, row, columns, encoders) for row in values]
     given = labels(values)
     if not given:
         return values
@@ -45,7 +43,10 @@ def by_name(name: str, values: Any, columns: Sequence[str]) -> Any:
                 f"{list(columns)}. Rename them, or give a plain array in that order"
             )
     parts = values._asdict() if isinstance(values, tuple) else values  # type: ignore[attr-defined]
-    arrays = [_numbers(f"column {label!r} of {name}", parts[label]) for (label,) in found]
+    arrays = []
+    for column, (label,) in zip(columns, found, strict=True):
+        where, encode = f"column {label!r} of {name}", (encoders or {}).get(column)
+        arrays.append(_numbers(where, encode(where, parts[label]) if encode else parts[label]))
     try:
         return np.stack(arrays, axis=-1)
     except ValueError:
@@ -120,22 +121,3 @@ def as_rows(name: str, values: ArrayLike, columns: Sequence[str], dtype: DTypeLi
         )
         raise InputError(f"{name} has {found} in row {row}, column {column}")
     return rows
-
-
-def precision_for(rows: Array, sizes: Sequence[int] | Array) -> np.dtype[Any]:
-    """float32, unless it would blur how a column varies: over all of `rows`, or within the units
-    that they are grouped in, which have these `sizes`."""
-    step = 1 + len(sizes) // SAMPLED_UNITS
-    starts = (np.cumsum(sizes) - sizes)[::step]
-    units = [
-        rows[at : at + min(size, SAMPLED_ROWS)]
-        for at, size in zip(starts, sizes[::step], strict=True)
-    ]
-    sample = np.concatenate(units)
-    centre = np.abs(np.median(sample, axis=0))
-    within = np.median([np.std(unit - unit[0], axis=0) for unit in units], axis=0)
-    rounding = ROUNDING * np.spacing(centre)
-    spread = np.where(within > rounding, within, np.std(sample - sample[0], axis=0))
-    with np.errstate(over="ignore", invalid="ignore"):
-        finest = np.maximum(LEVELS * np.spacing(centre.astype(np.float32)), SMALLEST_SPREAD)
-    return np.dtype(np.float64 if np.any((spread > rounding) & ~(spread >= finest)) else np.float32)

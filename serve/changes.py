@@ -56,8 +56,8 @@ class Changes:
 
         Once the stream has ended, its rows are only stored, to be learnt at the unit's next use.
         """
-        unhurried = Cancellation()
-        with self._changing(served, [name], unhurried) as batch:
+        uncancelled = Cancellation()
+        with self._changing(served, [name], uncancelled) as batch:
             stored = Progress(*self._store.recall(receipt) or ())
             progress = (stored if stored.message else progress)._replace(
                 confirmed=max(stored.confirmed, entries[-1].number + 1)
@@ -67,7 +67,7 @@ class Changes:
                 try:
                     self._learn(served, name, rows, steps, batch, cancellation)
                 except Cancelled:
-                    self._learn(served, name, rows, 0, batch, unhurried)
+                    self._learn(served, name, rows, 0, batch, uncancelled)
                     record = batch.records[name]
                     unlearnt = record.outcome._replace(
                         steps=steps, revision=record.outcome.revision - 1

@@ -10,14 +10,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evolve import STEPS, Adaptation, InputError, check_steps, write_atomically
+from evolve import LEVEL, STEPS, Adaptation, InputError, check_level, check_steps, write_atomically
 from serve import limits
 from serve.address import DEFAULT
 from serve.channel import Channel, File
 from serve.encoding import Encoder
 from serve.stream import Stream
 from serve.v1 import quickstudy_pb2 as pb
-from serve.wire import DTYPES, Array, output_of
+from serve.wire import DTYPES, Array, output_of, unpack
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class ModelInfo:
     window: int
     metadata: dict[str, Any]
 
+    @property
+    def codings(self) -> dict[str, Any]:
+        """Of the inputs that are categories or dates."""
+        return dict(self.metadata.get("codings", {}))
+
 
 @dataclass(frozen=True)
 class UnitInfo:
@@ -39,6 +44,10 @@ class UnitInfo:
     revision: int  # how many times it has been adapted or reset, or its model replaced
     updated: datetime
     adaptation: Adaptation  # its latest
+
+    @property
+    def health(self) -> str:
+        return self.adaptation.health
 
 
 class Client:
@@ -173,7 +182,7 @@ class Client:
 
 
 class RemoteUnit:
-    """A unit on a server, with the five methods of `evolve.Controller` and a few more.
+    """A unit on a server, with the methods of `evolve.Controller` and a few more.
 
     A change with a `request_id` that the server has seen is answered as before and not made again.
     Without one, each call draws its own for its retries.
@@ -189,6 +198,29 @@ class RemoteUnit:
             model=self.model, unit=self.name, input=self._encode.tensor("x", x)
         )
         return output_of(self._channel.call("Predict", request))
+
+    def interval(self, x: ArrayLike, level: float = LEVEL) -> tuple[Array, Array]:
+        """The low and high ends for a new measurement at `x`, each shaped like `predict(x)`."""
+        request = pb.IntervalRequest(
+            model=self.model,
+            unit=self.name,
+            level=check_level(level),
+            input=self._encode.tensor("x", x),
+        )
+        response = self._channel.call("Interval", request)
+        dtype = DTYPES[response.data_type]
+        return unpack("low", response.low).astype(dtype), unpack("high", response.high).astype(
+            dtype
+        )
+
+    def suggest(self, candidates: ArrayLike) -> int:
+        """The index of the row of inputs that is most worth measuring next."""
+        x = self._encode.tensor("x", candidates)
+        return int(
+            self._channel.call(
+                "Suggest", pb.PredictRequest(model=self.model, unit=self.name, input=x)
+            ).row
+        )
 
     def adapt(
         self,

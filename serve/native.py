@@ -12,7 +12,7 @@ import numpy as np
 from google.protobuf.message import Message
 from grpc import ServicerContext as Context
 
-from evolve import STEPS, InputError, Model, check_steps
+from evolve import LEVEL, STEPS, InputError, Model, check_steps
 from serve import limits
 from serve.cache import Unit
 from serve.cancellation import Cancellation
@@ -44,6 +44,23 @@ class NativeApi:
         served, response = self._models.get(request.model), pb.PredictResponse()
         self._predict(served, request.unit, request.input, response, context)
         return response
+
+    def Interval(self, request: pb.IntervalRequest, context: Context) -> pb.IntervalResponse:
+        model, x, genes, revision = self._query(request, context)
+        low, high = model.interval(x, genes, request.level if request.HasField("level") else LEVEL)
+        return pb.IntervalResponse(
+            low=pack(low),
+            high=pack(high),
+            data_type=_data_type(model.dtype),
+            revision=revision,
+            digest=model.digest,
+        )
+
+    def Suggest(self, request: pb.PredictRequest, context: Context) -> pb.SuggestResponse:
+        model, x, genes, revision = self._query(request, context)
+        return pb.SuggestResponse(
+            row=model.suggest(x, genes), revision=revision, digest=model.digest
+        )
 
     def PredictFleet(
         self, request: pb.PredictFleetRequest, context: Context
@@ -138,6 +155,18 @@ class NativeApi:
         model, (unit,) = served.model, self._units.get(served, [request.unit], context)
         return pb.ExportUnitResponse(onnx=model.to_bytes(model.unpack(unit.record.plastic)))
 
+    def _query(
+        self, request: pb.IntervalRequest | pb.PredictRequest, context: Context
+    ) -> tuple[Model, Array, Array, int]:
+        """The model, the input, and the unit's genes and revision."""
+        served, x = self._models.get(request.model), unpack("x", request.input)
+        model = served.model
+        limits.at_most(limits.ROWS, x.size // len(model.inputs), "rows")
+        if not request.unit:
+            return model, x, model.genome.genes, 0
+        (unit,) = self._units.get(served, [request.unit], context)
+        return model, x, model.unpack(unit.record.plastic), unit.record.outcome.revision
+
     def _change(
         self,
         action: str,
@@ -176,7 +205,8 @@ class NativeApi:
         model, values = served.model, x.values
         # A control loop's one row finds the processor's caches cold, and then NumPy's general
         # checks cost more than the net. The norm is small only if every value fits a float32.
-        if len(values) == len(model.inputs) and not x.shape and hypot(*(row := values[:])) < 1e38:
+        plain = len(values) == len(model.inputs) and not (x.shape or model.codings)
+        if plain and hypot(*(row := values[:])) < 1e38:
             rows = np.array([row], model.dtype)
             y, response.revision = self._units.predict_checked(served, name, rows, context)
             response.output.values.extend(y.tolist()[0])

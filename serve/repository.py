@@ -42,6 +42,7 @@ def interface(model: Model) -> dict[str, object]:
     return {
         "inputs": model.inputs,
         "outputs": model.outputs,
+        "codings": {name: each.levels or each.kind for name, each in model.codings.items()},
         "data type": model.dtype.name,
         "kind of data": model.learns_from,
     }
@@ -136,7 +137,7 @@ class Repository:
 
     def _earlier(self, name: str, kept: bytes) -> Model:
         try:
-            return self.served[name].model if name in self.served else Model.from_bytes(kept)
+            return self.served[name].model if name in self.served else Model(kept)
         except ModelError as error:
             raise ModelError(f"the store's copy of the earlier file is damaged: {error}") from None
 
@@ -158,7 +159,7 @@ class Repository:
         try:
             # After a restart, the last good file comes from the store.
             if name not in self.served and (kept := self._store.model_file(name)[0]):
-                model = Model.from_bytes(kept)
+                model = Model(kept)
                 model.warm_up()
                 self._serve(name, model)
         except Exception as error:

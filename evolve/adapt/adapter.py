@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar, Protocol, Self
 
 from evolve.adaptation import Adaptation
+from evolve.errors import InputError
 from evolve.net.genome import Genome
 from evolve.shapes import Array
 
@@ -32,6 +33,13 @@ class Adapter(Protocol):
 
         Another thread may set `stop[0]` to end it early.
         """
+
+    def spread(self, genes: Array, x: Array) -> Array:
+        """The terms of a unit's measurements at `x`, as `evolve.adapt.spread.spreads` has them."""
+        raise InputError(
+            "this model has no error bars: they need linear contexts, which the method plastic "
+            "gives to tables and sampled families"
+        )
 
     def warm_up(self, x: Array) -> None:
         """Learn ordinary data, such as the inputs `x`, or raise ModelError."""

@@ -2,6 +2,7 @@
 
 from evolve.adapt.adapter import Adapter
 from evolve.adapt.landers import LanderAdapter
+from evolve.adapt.linear_samples import LinearSampleAdapter
 from evolve.adapt.samples import SampleAdapter
 from evolve.adaptation import Adaptation
 from evolve.errors import InputError
@@ -24,8 +25,10 @@ class Fixed(Adapter):
         pass
 
 
-ADAPTERS: dict[str | None, type[Adapter]] = {
-    None: Fixed,
-    "samples": SampleAdapter,
-    "transitions": LanderAdapter,
+# By what a model learns from, and whether it has linear contexts.
+ADAPTERS: dict[tuple[str | None, bool], type[Adapter]] = {
+    (None, False): Fixed,
+    ("samples", False): SampleAdapter,
+    ("samples", True): LinearSampleAdapter,
+    ("transitions", False): LanderAdapter,
 }

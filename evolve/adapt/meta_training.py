@@ -8,12 +8,11 @@ import numpy as np
 from evolve.adapt.rprop import learn, new_rprop
 from evolve.kernels.jit import allocating, copy, inline, kernel
 from evolve.net.genome import Net, Plasticity
-from evolve.net.passes import new_work, objective, slope_gene
+from evolve.net.passes import belief_gene, new_work, objective, slope_gene
 from evolve.shapes import Array
 
 MOMENTUM, SMOOTHING, EPSILON = 0.9, 0.99, 1e-12  # Adam's β₁, β₂ and ε
 WARM_UP = 10  # batches over which Adam's rate rises, while its second moments are rough
-CLIP = 2.0  # an episode's gradient counts for at most this many typical ones
 FORGETTING = 0.01  # what is typical is that of the latest hundred episodes
 RETUNING = 3.0  # the rate at which the contexts' strength changes, beside 1 for Adam
 TINY = 1e-30  # keeps a perfect fit from dividing by zero
@@ -40,6 +39,7 @@ class Schedule(NamedTuple):
     lamarck: float  # c of the time-averaged Lamarckian inheritance
     unadapted: float  # the weight of the error before adaptation, beside 1 for the error after
     reach: float  # by how many initial step sizes the inner loop should move a weight
+    clip: float  # an episode's gradient counts for at most this many typical ones
 
 
 class _Batch(NamedTuple):
@@ -112,7 +112,7 @@ def meta_train(
         unbias = sqrt(1.0 - SMOOTHING**count) / (1.0 - MOMENTUM**count) * min(1.0, count / WARM_UP)
         for k in range(weights):
             genes[k] -= unbias * schedule.weight_rate * gradient[k]
-        for k in range(weights, slope_gene(net, net.nodes)):
+        for k in range(weights, belief_gene(net)):
             genes[k] *= exp(-unbias * schedule.slope_rate * gradient[k])
         for k, gene in enumerate(links.genes):
             sizes[k] *= exp(-unbias * schedule.step_size_rate * gradient[len(genes) + k])
@@ -145,11 +145,13 @@ def _run_batch(
         unadapted, support, query = draw(family, net, rng)
         copy(genes, learnt)
         for adapted in range(0 if schedule.unadapted else 1, 2):
-            if adapted:
+            if adapted and len(sizes):
                 learn(support, None, net, learnt, plasticity, schedule.steps, rprop, work)
             error = objective(query if adapted else unadapted, net, learnt, net.incoming, work)
             share = 1.0 if adapted else schedule.unadapted
-            weight = np.float32(_weight(error, work.gradient, batch.typical[adapted], share))
+            weight = np.float32(
+                _weight(error, work.gradient, batch.typical[adapted], share, schedule.clip)
+            )
             if weight == 0.0:
                 continue
             for k in range(len(work.gradient)):
@@ -164,7 +166,7 @@ def _run_batch(
 
 
 @inline
-def _weight(error: float, gradient: Array, typical: Array, share: float) -> float:
+def _weight(error: float, gradient: Array, typical: Array, share: float, clip: float) -> float:
     """An episode's weight in the gradient of log(mean error); `typical` tracks error and norm."""
     norm = TINY
     for value in gradient:
@@ -174,7 +176,7 @@ def _weight(error: float, gradient: Array, typical: Array, share: float) -> floa
         return 0.0
     if typical[0] == 0.0:
         typical[0], typical[1] = error + TINY, norm
-    clipped = min(norm, CLIP * typical[1])
+    clipped = min(norm, clip * typical[1])
     typical[0] += FORGETTING * (error - typical[0])
     typical[1] += FORGETTING * (clipped - typical[1])
     weight: float = share * clipped / (norm * typical[0])

@@ -1,4 +1,4 @@
-"""The adapter for labelled samples."""
+"""The adapters for labelled samples."""
 
 from collections.abc import Iterable
 from math import inf
@@ -22,6 +22,8 @@ TOLERABLE = np.array([[1.0], [0.25]])
 
 
 class SampleAdapter(Adapter):
+    """For a net that adapts by iRprop+ alone. Its window keeps the latest rows."""
+
     data = "labelled samples"
 
     def __init__(self, genome: Genome, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
@@ -30,18 +32,22 @@ class SampleAdapter(Adapter):
         self.genome, self.parts = genome, {"x": inputs, "y": outputs}
 
     def learn(self, rows: Array, steps: int, new: int, stop: Array) -> tuple[Array, Adaptation]:
+        genes, report = self._fit(rows, steps, stop)
+        if report.loss_before < inf:
+            return genes, report
+        if new and not self._fit(rows[-new:], 0, stop)[1].loss_before < inf:
+            raise InputError("the loss overflows: the data are far outside the model's range")
+        reason = "The window holds samples far outside the model's range."
+        return self.genome.genes, Adaptation(
+            inf, inf, len(rows), steps, "unexplained", reason, len(rows)
+        )
+
+    def _fit(self, rows: Array, steps: int, stop: Array) -> tuple[Array, Adaptation]:
         genome, scale = self.genome, self.genome.output_variance
         genes, before, after = learn_samples(
             genome.net, genome.genes, genome.plasticity, rows, None, steps, stop
         )
-        if before < inf:
-            return genes, Adaptation(before * scale, after * scale, len(rows), steps)
-        if new and self.learn(rows[-new:], 0, 0, stop)[1].health != "ok":
-            raise InputError("the loss overflows: the data are far outside the model's range")
-        reason = "The window holds samples far outside the model's range."
-        return genome.genes, Adaptation(
-            inf, inf, len(rows), steps, "unexplained", reason, len(rows)
-        )
+        return genes, Adaptation(before * scale, after * scale, len(rows), steps)
 
     def warm_up(self, x: Array) -> None:
         rows = np.hstack([x, self.genome.output_offsets[None]], dtype=float)
@@ -64,7 +70,7 @@ class SampleAdapter(Adapter):
     def _scales(self) -> dict[str, tuple[float, float]]:
         """The centre and spread of each column, as the net standardises it."""
         genome, (inputs, outputs) = self.genome, self.parts.values()
-        plain = np.flatnonzero(~genome.squashed & (genome.coefficients != 0))
+        plain = np.flatnonzero(~genome.squashed & ~genome.is_indicator & (genome.coefficients != 0))
         names = [*(inputs[column] for column in genome.columns[plain]), *outputs]
         centres = np.append(genome.offsets[plain], genome.output_offsets)
         spreads = np.append(1 / genome.coefficients[plain].astype(float), genome.output_scales)

@@ -8,7 +8,7 @@ from evolve.adapt.rprop import learn, new_rprop
 from evolve.kernels.jit import allocating, implements, inline, kernel, lane_blocks
 from evolve.kernels.lanes import LANES, put, row, total, zero
 from evolve.net.genome import Links, Net, Plasticity
-from evolve.net.passes import Work, backward, collect, first_output, forward, new_work, objective
+from evolve.net.passes import Work, backward, collect, forward, new_work, objective
 from evolve.shapes import Array
 
 
@@ -49,7 +49,7 @@ def _mean_squared_error(
         block = task.blocks[index]
         forward(net, genes, block, work.y)
         for k in range(outputs):
-            node = first_output(net) + k
+            node = net.first_output + k
             miss = (row(work.y, node) - row(block, present - outputs + k)) * row(block, present)
             squares += miss * miss
             put(work.d, node, miss)

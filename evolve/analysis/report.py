@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,8 +30,7 @@ def write_report(
     summary: Mapping[str, Any],
 ) -> None:
     """`model` is the tested winner, `histories` are by seed, and `summary` is summary.json."""
-    name = Path(problem.name).name if problem.kind == "table" else problem.kind
-    page = Page(f"{summary['method']} on {name}")
+    page = Page(f"{summary['method']} on {problem.title}")
     if not summary["finished"]:
         page.verdict("This run was cut short. This is its best net so far.", good=False)
     page.section("Results")
@@ -111,7 +109,8 @@ def _add_net(page: Page, model: Model) -> None:
     genome, size = model.genome, model.size
     page.section("The winning net")
     page.paragraph(
-        f"Features: {size['features']}. Context neurons: {size['contexts']}. Layers: "
+        f"Features: {size['features']}. Context neurons: {size['contexts']}. "
+        f"Linear contexts: {size['linear_contexts']}. Layers: "
         f"{as_text(size['layers'])}. Weights: {size['weights']:,}, with "
         f"{size['plastic_weights']:,} plastic. Neurons are "
         f"{'tanh' if genome.centred else 'logistic'}, with slopes from "
@@ -120,7 +119,9 @@ def _add_net(page: Page, model: Model) -> None:
     page.drawing(
         draw_net(genome, model.inputs, model.outputs),
         "Within each layer, stronger weights are bolder."
-        + " Adaptation changes only what is orange." * bool(size["plastic_weights"])
+        + " iRprop+ changes only what is orange." * bool(size["plastic_weights"])
+        + " A unit adds its own multiple of each basis to the output."
+        * bool(genome.linear_contexts)
         + " A feature “at a ± b” is a steep copy of its input, which turns within that range."
         * bool(genome.squashed.any())
         + f" At most {MAX_LINES:,} weights are drawn." * (len(genome.weights) > MAX_LINES),

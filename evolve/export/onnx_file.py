@@ -11,11 +11,12 @@ from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import to_json
 
+from evolve.codings import Coding
 from evolve.errors import ModelError
 from evolve.export.onnx_graph import OPERATORS, build_graph, slots
-from evolve.net.genome import MAX_NEURONS, MAX_WEIGHTS, Genome
+from evolve.net.genome import MAX_NEURONS, MAX_WEIGHTS, Genome, head_size, prior_belief
 
-FORMAT_VERSION = 2  # in version 1, outputs have no limits
+FORMAT_VERSION = 2  # in version 1, there are no limits, indicators or linear contexts
 OPSET, IR_VERSION = 17, 8
 MAX_FILE_BYTES = 64 * 2**20
 MAX_CARD_BYTES = 2**20  # a listing of models must fit in a message
@@ -23,6 +24,15 @@ PREFIX = "quickstudy."
 
 Index = Annotated[int, Field(ge=0, lt=2**31)]
 Size = Annotated[float, Field(ge=0, le=1e30)]
+
+
+class Calibration(BaseModel):
+    """On held-out units, a miss was its predicted σ times `scale` times Student's t."""
+
+    model_config = ConfigDict(frozen=True)
+
+    scale: float = Field(default=1.0, gt=0, le=1e30)
+    degrees_of_freedom: float = Field(default=6.0, ge=1, le=1e30)
 
 
 class Card(BaseModel):
@@ -35,8 +45,11 @@ class Card(BaseModel):
     inputs: tuple[str, ...] = Field(min_length=1)
     outputs: tuple[str, ...] = Field(min_length=1)
     learns_from: str | None
+    codings: dict[str, Coding] = {}  # of the inputs that are categories or dates
+    calibration: Calibration = Calibration()
     adapted: bool = False  # saved from a unit, so the scores are its ancestor's
     data_digest: str = ""  # of the user's own data
+    trained_on: list[str] = []  # hashes that tell its units, if it trained on all of a table's
     settings: dict[str, Any] = {}
     scores: dict[str, Any] = {}
 
@@ -51,11 +64,14 @@ class _Topology(BaseModel):
     targets: list[Index]
     activation: Literal["tanh", "logistic"]
     bounded: bool
+    indicators: list[bool] = []
+    linear_contexts: Index = 0
 
 
 class _Header(Card):
     topology: _Topology
     step_sizes: list[Size]
+    spread: list[Annotated[float, Field(ge=-1e30, le=1e30)]] = []  # the rest of the belief
     prior: dict[Literal["pull", "noise"], Size] = Field(min_length=2)
 
     @model_validator(mode="after")
@@ -63,12 +79,16 @@ class _Header(Card):
         net = self.topology
         sources, targets = np.array(net.sources, int), np.array(net.targets, int)
         first, nodes = 1 + len(net.columns), 1 + len(net.columns) + net.neurons
+        head = head_size(len(self.outputs), net.linear_contexts)
         if not (
             len(net.squashed) == len(net.columns)
+            and len(net.indicators) in (0, len(net.columns))
+            and not (net.linear_contexts and net.bounded)
+            and self.codings.keys() <= set(self.inputs)
             and max(net.columns) < len(self.inputs)
-            and len(self.outputs) <= net.neurons
+            and head <= net.neurons
             and len(sources) == len(targets) == len(self.step_sizes)
-            and np.all((sources < targets) & (sources < nodes - len(self.outputs)))
+            and np.all((sources < targets) & (sources < nodes - head))
             and np.all((first <= targets) & (targets < nodes))
             and np.all(np.diff(targets * nodes + sources) > 0)
         ):
@@ -92,12 +112,15 @@ def encode(genome: Genome, card: Card) -> bytes:
         targets=genome.targets.tolist(),
         activation="tanh" if genome.centred else "logistic",
         bounded=genome.bounded,
+        indicators=genome.indicators.tolist(),
+        linear_contexts=genome.linear_contexts,
     )
     header = {
         **card.model_dump(mode="json"),
         "format_version": FORMAT_VERSION,
         "topology": topology.model_dump(),
         "step_sizes": genome.step_sizes.tolist(),
+        "spread": genome.belief[genome.belief_size :].tolist(),
         "prior": {"pull": float(genome.pull), "noise": float(genome.noise)},
     }
     properties = {PREFIX + key: json.dumps(value) for key, value in header.items()}
@@ -181,7 +204,13 @@ def _genome(header: _Header, graph: onnx.GraphProto) -> Genome:
         centred=net.activation == "tanh",
         bounded=net.bounded,
         limits=np.array(limits, dtype).T.reshape(-1, 2),
+        indicators=np.array(net.indicators, bool),
+        linear_contexts=net.linear_contexts,
+        belief=prior_belief(outputs, net.linear_contexts).astype(dtype),
     )
+    if len(header.spread) != len(blank.belief) - blank.belief_size:
+        raise ValueError("the contexts' covariance has the wrong size")
+    blank.belief[blank.belief_size :] = header.spread
     genes = blank.genes.copy()
     for name, held in slots(blank).items():
         genes[held.numbers] = tensor(name, *held.shape).ravel()[held.places]

@@ -10,7 +10,7 @@ from evolve.shapes import Array
 
 # All that `build_graph` uses. A file with any other is not run.
 OPERATORS = {"Add", "Clip", "Concat", "Gather", "Gemm", "Max", "Min", "Mul", "Sigmoid", "Sub"}
-OPERATORS |= {"Tanh", "Where"}
+OPERATORS |= {"Cast", "Equal", "MatMul", "Tanh", "Where"}
 
 
 class Layer(NamedTuple):
@@ -52,14 +52,20 @@ def layers(genome: Genome) -> list[Layer]:
 
 
 def slots(genome: Genome) -> dict[str, Slots]:
-    """The initializers that hold the genes, by name. Each gene is in exactly one."""
+    """The initializers that hold the genes, by name. Each gene that predicts is in exactly one."""
 
     def vector(numbers: Array) -> Slots:
         return Slots(numbers.shape, np.arange(len(numbers)), numbers)
 
     first_slope = len(genome.weights)
-    coefficients = first_slope + len(genome.slopes) + np.arange(len(genome.columns))
+    belief = first_slope + len(genome.slopes)
+    coefficients = belief + len(genome.belief) + np.arange(len(genome.columns))
     found = {"renormalisation.coefficients": vector(coefficients)}
+    if contexts := genome.linear_contexts:
+        outputs = len(genome.output_scales)
+        means = np.split(belief + np.arange(contexts + 2 * outputs), [contexts, contexts + outputs])
+        names = ("linear.contexts", "linear.offsets", "linear.gains")
+        found |= dict(zip(names, map(vector, means), strict=True))
     for name, neurons, _, feeders in layers(genome):
         place = np.zeros(genome.nodes, int)
         place[feeders], place[neurons] = np.arange(len(feeders)), np.arange(len(neurons))
@@ -91,11 +97,16 @@ def build_graph(genome: Genome, inputs: int) -> GraphProto:
         columns = constant("renormalisation.columns", genome.columns.astype(np.int64))
         x = apply("Gather", "columns", x, columns, axis=1)
     x = apply("Sub", "centred", x, constant("renormalisation.offsets", genome.offsets))
-    scaled = "renormalised" if genome.squashed.any() else "features"
-    x = apply("Mul", scaled, x, "renormalisation.coefficients")
+    x = apply("Mul", "renormalised", x, "renormalisation.coefficients")
+    kind = helper.np_dtype_to_tensor_dtype(genome.dtype)
+    if genome.is_indicator.any():
+        equal = apply("Equal", "equal", x, constant("zero", np.zeros((), genome.dtype)))
+        chosen = constant("renormalisation.indicators", genome.indicators)
+        x = apply("Where", "indicated", chosen, apply("Cast", "indicators", equal, to=kind), x)
     if genome.squashed.any():
         chosen = constant("renormalisation.squashed", genome.squashed)
-        apply("Where", "features", chosen, apply("Tanh", "squashed", x), x)
+        apply("Where", "steepened", chosen, apply("Tanh", "squashed", x), x)
+    nodes[-1].output[0] = "features"
 
     for name, _, reads, _ in layers(genome):
         x = reads[0] if len(reads) == 1 else apply("Concat", f"{name}.input", *reads, axis=1)
@@ -104,6 +115,13 @@ def build_graph(genome: Genome, inputs: int) -> GraphProto:
         if name != "head" or genome.bounded:
             x = apply("Tanh" if genome.centred else "Sigmoid", name, x)
 
+    if genome.linear_contexts:
+        heads = np.arange(genome.nodes - genome.first_output).reshape(len(genome.output_scales), -1)
+        mean = apply("Gather", "mean", x, constant("head.means", heads[:, 0]), axis=1)
+        basis = apply("Gather", "basis", x, constant("head.bases", heads[:, 2:]), axis=1)
+        x = apply("Add", "solved", mean, apply("MatMul", "deviation", basis, "linear.contexts"))
+        x = apply("Add", "gained", x, apply("Mul", "gain", mean, "linear.gains"))
+        x = apply("Add", "adapted", x, "linear.offsets")
     if genome.bounded:  # ONNX Runtime's float32 sigmoids overshoot by a bit
         lowest = constant("head.lowest", np.array(genome.net.floor, genome.dtype))
         x = apply("Clip", "clipped", x, lowest, constant("head.highest", np.ones((), genome.dtype)))
@@ -114,7 +132,6 @@ def build_graph(genome: Genome, inputs: int) -> GraphProto:
         x = apply("Max", "raised", x, constant("output.lowest", genome.limits[:, 0]))
         apply("Min", "output", x, constant("output.highest", genome.limits[:, 1]))
 
-    kind = helper.np_dtype_to_tensor_dtype(genome.dtype)
     return helper.make_graph(
         nodes,
         "quickstudy",

@@ -38,13 +38,16 @@ MASK = LanesType(types.boolean)
 
 
 def _common(*kinds: Any) -> Any:
-    """The lanes type among `kinds`, to which scalars beside it are broadcast."""
+    """The first lanes type among `kinds`, to which the others are converted."""
     return next((kind for kind in kinds if isinstance(kind, LanesType)), None)
 
 
 def _broadcast(context: Any, builder: Any, value: Any, kind: Any, lanes: LanesType) -> Any:
-    if isinstance(kind, LanesType):
+    if kind in (lanes, MASK):
         return value
+    if isinstance(kind, LanesType):  # of the other precision
+        convert = builder.fpext if kind.dtype < lanes.dtype else builder.fptrunc
+        return convert(value, context.get_value_type(lanes))
     empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
     scalar = context.cast(builder, value, kind, lanes.dtype)
     first = builder.insert_element(empty, scalar, cgutils.int32_t(0))

@@ -31,6 +31,7 @@ class Job:
     seed: int
     generation: int
     population: Array | None = None
+    twins: Sequence[Genome] = ()  # of the net, one for each of the problem's folds
 
     @property
     def size(self) -> int:
@@ -46,6 +47,7 @@ class Result:
 
     losses: Array
     genome: Genome
+    twins: Sequence[Genome] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,7 @@ class Verdict:
     champion: Genome
     score: float  # inf where the champion was not validated
     extras: Mapping[str, float] = field(default_factory=dict)  # the same names every generation
+    twins: Sequence[Genome] = ()  # the champion's
 
 
 class Method(ABC):
@@ -66,6 +69,7 @@ class Method(ABC):
     """
 
     Settings: ClassVar[type[Options]] = Options
+    trains_linear_contexts: ClassVar[bool] = False
     generations: int  # the default
 
     def __init__(self, problem: Problem, settings: Any) -> None:

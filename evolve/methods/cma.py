@@ -1,16 +1,14 @@
 """`cma`: CMA-ES from the cmaes library, started afresh whenever it stalls."""
 
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from cmaes import CMA, SepCMA
 from pydantic import Field
-from threadpoolctl import ThreadpoolController
 
+from evolve.kernels.blas import serial_blas
 from evolve.methods.base import Job, Result, State, Verdict
 from evolve.methods.operators import Rng, redraw_weights
 from evolve.methods.vectors import VectorMethod, VectorSettings
@@ -21,20 +19,11 @@ MAX_FULL = 200  # genes; past this the covariance is diagonal, since a full one 
 PROGRESS = 0.02  # the share by which a loss must fall to count as progress
 SPREADS = (1e-15, 1e6)  # of a population: under it only rounding is left, and over it no search
 
-_BLAS, _BLAS_LOCK = ThreadpoolController(), threading.Lock()
-
 
 class CmaSettings(VectorSettings):
     population: int | None = Field(default=None, ge=4, le=1_000)  # by default the problem's own
     spread: float | None = Field(default=None, ge=1e-9, le=1e3)  # the first σ; likewise
     patience: int | None = Field(default=None, ge=1)  # generations without progress; likewise
-
-
-@contextmanager
-def _serial_blas() -> Iterator[None]:
-    """BLAS rounds differently on several threads, and its thread count belongs to the process."""
-    with _BLAS_LOCK, _BLAS.limit(limits=1, user_api="blas"):
-        yield
 
 
 class Cma(VectorMethod):
@@ -52,7 +41,7 @@ class Cma(VectorMethod):
 
     def tell(self, state: State, jobs: list[Job], results: list[Result], rng: Rng) -> Verdict:
         old, losses = state.arrays, self.losses(results)
-        with _serial_blas():
+        with serial_blas():
             optimiser = self._optimiser(np.zeros(self.size), rng)
             _restore(optimiser, old)
             optimiser.tell(list(zip(old["vectors"], losses.tolist(), strict=True)))
@@ -80,7 +69,7 @@ class Cma(VectorMethod):
     def _restart(self, rng: Rng) -> dict[str, Array]:
         mean = np.zeros(self.size)
         mean[: self.weights] = redraw_weights(self.template, rng).weights
-        with _serial_blas():
+        with serial_blas():
             arrays = self._sampled(self._optimiser(mean, rng))
         return arrays | {"record": np.array(np.inf), "record_at": np.array(0)}
 

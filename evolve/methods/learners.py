@@ -17,7 +17,7 @@ from evolve.problems.task_sets import STEP_SIZE, DataSets, TaskSet
 from evolve.shapes import Array
 
 PHI_EVERY = 5  # generations
-MAX_WEIGHTS = 10_000  # of the first nets
+LARGEST_FOUNDER = 10_000  # of the first nets
 GROWTH = 1.5  # times its first number of hidden neurons, at most
 NEW_WEIGHT = 0.1  # σ
 # Where a uniform draw picks each change of structure. Four in ten mutants keep theirs.
@@ -52,9 +52,9 @@ class LearnerMethod(Method):
         self.tasks = tasks or problem.task_set(settings.problems)
         self.cycles = settings.cycles or self.tasks.cycles
         weights = len(self.tasks.founder(np.random.default_rng(0), settings.hidden).weights)
-        if weights > MAX_WEIGHTS:
+        if weights > LARGEST_FOUNDER:
             raise InputError(
-                f"the first nets have {weights} weights, over {name}'s limit of {MAX_WEIGHTS}; "
+                f"the first nets have {weights} weights, over {name}'s limit of {LARGEST_FOUNDER}; "
                 "set smaller hidden layers"
             )
 

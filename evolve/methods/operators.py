@@ -13,11 +13,6 @@ from evolve.shapes import Array
 Rng = np.random.Generator
 
 
-def _only_links(genome: Genome, kept: Array) -> Genome:
-    parts = genome.sources, genome.targets, genome.weights, genome.step_sizes
-    return genome.rewired(*(part[kept] for part in parts))
-
-
 def add_connections(
     genome: Genome, rng: Rng, count: int, spread: float, step_size: float
 ) -> Genome:
@@ -34,7 +29,7 @@ def remove_connections(genome: Genome, rng: Rng, count: int) -> Genome:
     """Cut `count` connections other than biases, the weak ones more likely."""
     strength = np.abs(genome.weights) * rng.exponential(size=len(genome.weights))
     cut = np.argsort(np.where(genome.sources == BIAS, np.inf, strength))[:count]
-    return _only_links(genome, (genome.sources == BIAS) | ~np.isin(np.arange(len(strength)), cut))
+    return genome.only((genome.sources == BIAS) | ~np.isin(np.arange(len(strength)), cut))
 
 
 def add_neuron(genome: Genome, rng: Rng, spread: float, step_size: float) -> Genome:
@@ -71,7 +66,7 @@ def remove_neuron(genome: Genome, rng: Rng) -> Genome:
     strength = strength[genome.first_neuron : genome.first_output]
     index = int(np.argmin(strength * rng.exponential(size=genome.hidden)))
     node = genome.first_neuron + index
-    cut = _only_links(genome, (genome.sources != node) & (genome.targets != node))
+    cut = genome.only((genome.sources != node) & (genome.targets != node))
     return replace(
         cut,
         sources=cut.sources - (cut.sources > node),

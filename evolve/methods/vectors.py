@@ -12,7 +12,7 @@ from evolve.options import Hidden, Options
 from evolve.problems.base import Problem
 from evolve.shapes import Array
 
-MAX_WEIGHTS = 20_000
+MOST_SEARCHED = 20_000
 
 Slope = Annotated[float, Field(gt=0, le=1_000)]
 
@@ -42,10 +42,10 @@ class VectorMethod(Method):
         self.limit = limit or self.search_defaults.weight_limit
         self.template = net = problem.new_net(np.random.default_rng(0), settings.hidden)
         self.weights = len(net.weights)
-        if self.weights > MAX_WEIGHTS:
+        if self.weights > MOST_SEARCHED:
             raise InputError(
-                f"the net has {self.weights} weights, over the limit of {MAX_WEIGHTS} for a search "
-                "without gradients; set smaller hidden layers"
+                f"the net has {self.weights} weights, over the limit of {MOST_SEARCHED} for a "
+                "search without gradients; set smaller hidden layers"
             )
         bounds = np.array([net.genes, net.genes], float)
         first_coefficient = self.weights + len(net.slopes)
@@ -87,13 +87,12 @@ class VectorMethod(Method):
         following: dict[str, Array],
         candidate: Array,
         is_new: bool,
-        **extras: float,
     ) -> Verdict:
         """Validation costs more than an evaluation, so a `candidate` does not always get it: where
         losses are exact, only if it `is_new`, and elsewhere at first and then every so often."""
         every, state = self.search_defaults.validate_every, State([], following)
         count = generation + 1
         if not (is_new if every is None else count < every or count % every == 0):
-            return Verdict(state, self.template, np.inf, extras)
+            return Verdict(state, self.template, np.inf)
         champion = self.template.with_genes(self.genes(candidate[None])[0])
-        return Verdict(state, champion, self.problem.validate(champion), extras)
+        return Verdict(state, champion, self.problem.validate(champion))

@@ -1,15 +1,13 @@
 """The genome: everything that a net inherits, and the flat form of it that the kernels read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evolve.errors import InputError
 from evolve.shapes import Array
 
 BIAS = 0  # the node that always holds 1
@@ -37,9 +35,12 @@ class Net(NamedTuple):
     incoming: Links
     outgoing: Links
     nodes: int
+    first_output: int
+    linear_contexts: int
     columns: Array
     offsets: Array
     squashed: Array
+    indicators: Array
     output_offsets: Array
     output_scales: Array
     limits: Array
@@ -57,6 +58,18 @@ class Plasticity(NamedTuple):
     context_links: Array  # the weights that leave the contexts
 
 
+def head_size(outputs: int, linear_contexts: int) -> int:
+    return outputs * (linear_contexts + 2 if linear_contexts else 1)
+
+
+def prior_belief(outputs: int, linear_contexts: int) -> Array:
+    """Of a unit that has no samples yet."""
+    if not linear_contexts:
+        return np.empty(0)
+    root = np.diag(np.arange(linear_contexts + 2 * outputs) < linear_contexts)
+    return np.concatenate([np.zeros(len(root)), root[np.tril_indices(len(root))], [1.0]])
+
+
 @dataclass(frozen=True, eq=False)
 class Genome:
     """A feed-forward net of any topology.
@@ -69,6 +82,13 @@ class Genome:
     tanh if `centred` and else the logistic. Outputs skip F unless `bounded`, and reach the user's
     units as `output_offsets + output_scales · value`. Predictions are clipped to `limits`, which
     has a row of (lowest, highest) for each output, or no rows.
+
+    A feature marked in `indicators` is instead 1 where its input equals the offset, and else 0.
+
+    With C `linear_contexts`, each output has C + 2 neurons: f, log σ and the basis Φ. Its value is
+    f + Φ·c + offset + gain·f, and a measurement of it has the noise σ. A unit's `belief` holds the
+    mean of (c, offsets, gains), the rows of a triangular W for which WᵀW is their covariance, and a
+    factor on σ. In the family, c ~ N(0, I), and offsets and gains are 0.
 
     `step_sizes` holds each weight's initial iRprop+ Δ; a weight with 0 is not plastic. `pull` and
     `noise` are the prior of `evolve.adapt.rprop.learn`.
@@ -90,6 +110,9 @@ class Genome:
     pull: float = 0.0
     noise: float = 0.0
     limits: Array = field(default_factory=lambda: np.empty((0, 2)))
+    indicators: Array = field(default_factory=lambda: np.empty(0, bool))
+    linear_contexts: int = 0
+    belief: Array = field(default_factory=lambda: np.empty(0, np.float32))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -101,7 +124,7 @@ class Genome:
 
     @property
     def first_output(self) -> int:
-        return self.nodes - len(self.output_scales)
+        return self.nodes - head_size(len(self.output_scales), self.linear_contexts)
 
     @property
     def nodes(self) -> int:
@@ -111,6 +134,15 @@ class Genome:
     def hidden(self) -> int:
         return self.first_output - self.first_neuron
 
+    @property
+    def belief_size(self) -> int:
+        """How many numbers the belief is about."""
+        return self.linear_contexts + 2 * len(self.output_scales) if self.linear_contexts else 0
+
+    @property
+    def is_indicator(self) -> Array:
+        return self.indicators if len(self.indicators) else np.zeros(len(self.columns), bool)
+
     @cached_property
     def output_variance(self) -> float:
         """Turns a squared error on the net's own scale into the user's units."""
@@ -118,13 +150,15 @@ class Genome:
 
     @cached_property
     def genes(self) -> Array:
-        """Weights, slopes and coefficients in one vector."""
-        return np.concatenate([self.weights, self.slopes, self.coefficients])
+        """Weights, slopes, the belief and coefficients in one vector."""
+        return np.concatenate([self.weights, self.slopes, self.belief, self.coefficients])
 
     def with_genes(self, genes: Array) -> Self:
-        cuts = [len(self.weights), len(self.weights) + len(self.slopes)]
-        weights, slopes, coefficients = np.split(genes.astype(self.dtype), cuts)
-        return replace(self, weights=weights, slopes=slopes, coefficients=coefficients)
+        cuts = np.cumsum([len(self.weights), len(self.slopes), len(self.belief)])
+        weights, slopes, belief, coefficients = np.split(genes.astype(self.dtype), cuts)
+        return replace(
+            self, weights=weights, slopes=slopes, belief=belief, coefficients=coefficients
+        )
 
     def rewired(self, sources: Array, targets: Array, weights: Array, step_sizes: Array) -> Self:
         """This genome with other connections, given in any order."""
@@ -136,6 +170,11 @@ class Genome:
             weights=weights[order].astype(self.dtype),
             step_sizes=step_sizes[order].astype(self.dtype),
         )
+
+    def only(self, kept: Array) -> Self:
+        """This genome with the `kept` connections."""
+        parts = self.sources, self.targets, self.weights, self.step_sizes
+        return self.rewired(*(part[kept] for part in parts))
 
     def connected(
         self, sources: Array, targets: Array, weights: ArrayLike, step_sizes: ArrayLike
@@ -169,9 +208,12 @@ class Genome:
             ),
             self._links(by_source, self.sources, self.targets, range(1, self.first_output)),
             self.nodes,
+            self.first_output,
+            self.linear_contexts,
             self.columns.astype(np.uint32),
             self.offsets,
             self.squashed,
+            self.is_indicator,
             self.output_offsets,
             self.output_scales,
             self.limits.astype(self.dtype, order="C"),
@@ -192,7 +234,8 @@ class Genome:
     @cached_property
     def adaptive(self) -> Array:
         """The numbers of the genes that adaptation may change."""
-        return self.plasticity.links.genes
+        belief = len(self.weights) + len(self.slopes) + np.arange(len(self.belief))
+        return np.append(self.plasticity.links.genes, belief).astype(np.uint32)
 
     def _links(self, genes: Array, own_end: Array, other_end: Array, nodes: Iterable[int]) -> Links:
         starts = np.searchsorted(own_end[genes], np.arange(self.nodes + 1)).tolist()
@@ -206,65 +249,3 @@ class Genome:
         # Unsigned indices spare Numba its check for negative ones.
         parts = np.reshape(bundles, (-1, 4)), other_end[genes], genes
         return Links(*(part.astype(np.uint32) for part in parts))
-
-
-class Feature(NamedTuple):
-    """One renormalised view of an input column."""
-
-    column: int
-    offset: float
-    coefficient: float
-    squashed: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Scaling:
-    """What a problem fixes about its nets: how they read inputs and how they scale outputs."""
-
-    features: Sequence[Feature]
-    output_offsets: Sequence[float]
-    output_scales: Sequence[float]
-    centred: bool = True
-    bounded: bool = False
-    dtype: str = "float32"
-    limits: Sequence[Sequence[float]] = ()
-
-    def layered(
-        self,
-        hidden: Sequence[int],
-        rng: np.random.Generator,
-        contexts: int = 0,
-        step_size: float = 0.0,
-    ) -> Genome:
-        """A random fully connected net. Contexts have only a bias, and feed the first layer."""
-        edges = np.cumsum([1, len(self.features), contexts, *hidden, len(self.output_scales)])
-        features, context, *layers = (range(*span) for span in pairwise(edges))
-        pairs = [(BIAS, target) for target in context]
-        for feeders, layer in zip([[*features, *context], *layers], layers, strict=False):
-            pairs += [(source, target) for target in layer for source in [BIAS, *feeders]]
-        if max(len(features), edges[-1] - edges[1]) > MAX_NEURONS or len(pairs) > MAX_WEIGHTS:
-            raise InputError(
-                f"a net of {len(features):,} features, {edges[-1] - edges[1]:,} neurons and "
-                f"{len(pairs):,} weights is over the limits of {MAX_NEURONS:,}, {MAX_NEURONS:,} "
-                f"and {MAX_WEIGHTS:,}; use fewer inputs or outputs, or smaller hidden layers"
-            )
-        sources, targets = np.array(pairs, np.int32).T.copy()
-        weights = rng.normal(size=len(pairs)) / np.sqrt(np.bincount(targets)[targets])
-        weights[:contexts] = 0.0
-        columns, offsets, coefficients, squashed = zip(*self.features, strict=True)
-        return Genome(
-            columns=np.array(columns, np.int32),
-            offsets=np.array(offsets, self.dtype),
-            coefficients=np.array(coefficients, self.dtype),
-            squashed=np.array(squashed, bool),
-            output_offsets=np.array(self.output_offsets, self.dtype),
-            output_scales=np.array(self.output_scales, self.dtype),
-            sources=sources,
-            targets=targets,
-            weights=weights.astype(self.dtype),
-            step_sizes=np.full(len(pairs), step_size, self.dtype),
-            slopes=np.ones(edges[-1] - edges[1], self.dtype),
-            centred=self.centred,
-            bounded=self.bounded,
-            limits=np.array(self.limits, self.dtype).reshape(-1, 2),
-        )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evolve.kernels.jit import allocating, inline, lane_rows
-from evolve.kernels.lanes import LANES, Lanes, add_product, drain, exp2, put, row, zero
+from evolve.kernels.lanes import LANES, Lanes, add_product, drain, exp2, put, row, where, zero
 from evolve.net.genome import BIAS, Links, Net
 from evolve.shapes import Array
 
@@ -44,8 +44,14 @@ def new_work(net: Net, genes: Array) -> Work:
 
 
 @inline
-def first_output(net: Net) -> int:
-    return net.nodes - len(net.output_scales)
+def head(net: Net, index: int) -> int:
+    """The first of an output's neurons."""
+    return net.first_output + index * (net.linear_contexts + 2 if net.linear_contexts else 1)
+
+
+@inline
+def belief_gene(net: Net) -> int:
+    return slope_gene(net, net.nodes)
 
 
 @inline
@@ -117,8 +123,10 @@ def forward(net: Net, genes: Array, inputs: Array, y: Array) -> None:
     for f in range(features):
         coefficient = row(genes, len(genes) - features + f)
         value = coefficient * (row(inputs, row(net.columns, f)) - row(net.offsets, f))
+        if net.indicators[f]:
+            value = where(value == 0.0, 1.0, zero(y))
         put(y, 1 + f, squash(value, -1.0) if net.squashed[f] else value)
-    squashed = net.nodes if net.bounded else first_output(net)
+    squashed = net.nodes if net.bounded else net.first_output
     for bundle in range(len(net.incoming.bundles)):
         _weighted_sums(net.incoming, bundle, genes, y, True)
         node, width, _, _ = _bundle(net.incoming, bundle)
@@ -128,9 +136,23 @@ def forward(net: Net, genes: Array, inputs: Array, y: Array) -> None:
 
 
 @inline
-def output(net: Net, y: Array, index: int) -> Lanes:
+def expected(net: Net, genes: Array, y: Array, index: int) -> Lanes:
+    """An output on the net's own scale."""
+    first, contexts = head(net, index), net.linear_contexts
+    value = row(y, first)
+    if contexts:
+        mean, outputs = belief_gene(net), len(net.output_scales)
+        offset = mean + contexts + index
+        value += row(genes, offset) + row(genes, offset + outputs) * value
+        for j in range(contexts):
+            value += row(genes, mean + j) * row(y, first + 2 + j)
+    return value
+
+
+@inline
+def output(net: Net, genes: Array, y: Array, index: int) -> Lanes:
     """An output in the user's units."""
-    value = row(y, first_output(net) + index)
+    value = expected(net, genes, y, index)
     return row(net.output_offsets, index) + row(net.output_scales, index) * value
 
 
@@ -150,7 +172,7 @@ def backward(
     derivative by each input column is added to `inputs`, unless that is None.
     """
     d, features = work.d, len(net.columns)
-    for j in range(first_output(net), net.nodes):
+    for j in range(net.first_output, net.nodes):
         _through_neuron(net, genes, y, d, j, net.bounded)
     for bundle in range(len(net.outgoing.bundles) - 1, -1, -1):
         node, width, _, _ = _bundle(net.outgoing, bundle)

@@ -2,6 +2,8 @@
 
 from math import isfinite
 
+import numpy as np
+
 from evolve.kernels.jit import inline, kernel, lane_rows
 from evolve.kernels.lanes import LANES, put, row, total
 from evolve.net.genome import Net
@@ -10,26 +12,32 @@ from evolve.shapes import Array
 
 
 @inline
+def load(x: Array, start: int, block: Array) -> int:
+    count = min(LANES, len(x) - start)
+    for lane in range(count):
+        for column in range(x.shape[1]):
+            block[column, lane] = x[start + lane, column]
+    return count
+
+
+@inline
 def _predict_block(
     net: Net, genes: Array, x: Array, out: Array, start: int, ends: Array, y: Array
 ) -> bool:
     """`ends` holds the block's inputs and then its outputs. Tells whether all were finite."""
-    count, poison = min(LANES, len(x) - start), 0.0
-    for lane in range(count):
-        for column in range(x.shape[1]):
-            ends[column, lane] = x[start + lane, column]
+    count, zeros = load(x, start, ends), 0.0  # 0 · value is NaN unless the value is finite
     forward(net, genes, ends, y)
     for column in range(x.shape[1]):
-        poison += total(row(ends, column) * 0.0)
+        zeros += total(row(ends, column) * 0.0)
     for index in range(out.shape[1]):
-        value = output(net, y, index)
-        poison += total(value * 0.0)
+        value = output(net, genes, y, index)
+        zeros += total(value * 0.0)
         if len(net.limits):
             value = min(max(value, net.limits[index, 0]), net.limits[index, 1])
         put(ends, index, value)
         for lane in range(count):
             out[start + lane, index] = ends[index, lane]
-    return isfinite(poison)
+    return isfinite(zeros)
 
 
 @kernel
@@ -58,3 +66,17 @@ def predict_each(
         if not _predict_block(net, own, x, out, start, ends, y):
             return False
     return True
+
+
+@kernel
+def node_values(net: Net, genes: Array, x: Array) -> Array:
+    """Those of all nodes but the outputs' neurons, for each row."""
+    inputs, y = lane_rows(x.shape[1], genes), lane_rows(net.nodes, genes)
+    out = np.empty((len(x), net.first_output))
+    for start in range(0, len(x), LANES):
+        count = load(x, start, inputs)
+        forward(net, genes, inputs, y)
+        for lane in range(count):
+            for node in range(net.first_output):
+                out[start + lane, node] = y[node, lane]
+    return out

@@ -18,7 +18,9 @@ def node_names(genome: Genome, inputs: Sequence[str], outputs: Sequence[str]) ->
     names = ["bias"]
     for k, column in enumerate(genome.columns):
         name, coefficient = _short(inputs[column]), float(genome.coefficients[k])
-        if genome.squashed[k] and coefficient:
+        if genome.is_indicator[k]:
+            name += f" = {as_text(genome.offsets[k])}"
+        elif genome.squashed[k] and coefficient:
             name += f" at {as_text(genome.offsets[k])} ± {as_text(1 / abs(coefficient), 2)}"
         elif np.sum((genome.columns == column) & ~genome.squashed) > 1:
             name += f" × {as_text(coefficient, 2)}"
@@ -27,7 +29,9 @@ def node_names(genome: Genome, inputs: Sequence[str], outputs: Sequence[str]) ->
     for depth in genome.depths[genome.first_neuron : genome.first_output]:
         counts[depth] += 1
         names.append(f"neuron {depth}.{counts[depth]}" if depth else f"context {counts[depth]}")
-    return names + [_short(name) for name in outputs]
+    contexts = range(1, genome.linear_contexts + 1)
+    roles = ["", *[" noise"] * bool(contexts), *(f" basis {number}" for number in contexts)]
+    return names + [_short(name) + role for name in outputs for role in roles]
 
 
 def draw_net(genome: Genome, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:

@@ -11,19 +11,19 @@ from evolve.methods.generation import Generation, GenerationSettings
 from evolve.methods.learners import LearnerMethod, LearnerSettings
 from evolve.methods.operators import Rng, redraw_weights
 from evolve.net.genome import Genome
-from evolve.options import RandomStream
 from evolve.pages.page import Page
 from evolve.papers.problem_classes_report import Findings, report
 from evolve.papers.study import Study
 from evolve.problems.labelled import SampledSettings
 from evolve.problems.labelled.sample_sets import ROWS, SampleSets
 from evolve.problems.regression import Regression, f
-from evolve.problems.task_sets import PROBLEMS, DataSets
+from evolve.problems.task_sets import PAPER_PROBLEMS, DataSets
+from evolve.seeds import RandomStream
 from evolve.shapes import Array
 
 RUNS, GENERATIONS = 10, 1_000
 ENSEMBLE_SHARE = 0.3  # of the generations: then both methods learn equally many problems
-EVOLVED_ON, TESTED_ON = np.linspace(0, 1, PROBLEMS), np.linspace(0, 1, 11)  # values of a
+EVOLVED_ON, TESTED_ON = np.linspace(0, 1, PAPER_PROBLEMS), np.linspace(0, 1, 11)  # values of a
 RUNS_PER_SPECIALIST = 5
 LONG_CYCLES, INITIALISATIONS = 5_000, 50
 
@@ -130,9 +130,9 @@ def reproduce(study: Study) -> Page:
 
 def _tested(arm: str, net: Genome, tests: PaperSets, run: int) -> Array:
     """The errors after 300 cycles. EnseM1 inherits no weights, so it has ten random starts."""
-    rng, rprop = RandomStream.TEST.rng(run, 1), Relearning(net, tests)
+    rng, learner = RandomStream.TEST.rng(run, 1), Relearning(net, tests)
     starts = [redraw_weights(net, rng) for _ in range(10)] if arm == "EnseM1" else [net]
-    return np.asarray(np.mean([rprop.test_errors(start) for start in starts], axis=0))
+    return np.asarray(np.mean([learner.test_errors(start) for start in starts], axis=0))
 
 
 def _specialists(study: Study, generations: int) -> list[list[Genome]]:
@@ -144,7 +144,7 @@ def _specialists(study: Study, generations: int) -> list[list[Genome]]:
             Ensemble(
                 _problem(),
                 EnsembleSettings(),
-                PaperSets([a] * PROBLEMS, RandomStream.TRAINING.rng(copy, 1 + index)),
+                PaperSets([a] * PAPER_PROBLEMS, RandomStream.TRAINING.rng(copy, 1 + index)),
             )
             for copy in range(count)
         ]

@@ -20,7 +20,6 @@ from evolve.net.passes import (
     Work,
     backward,
     collect,
-    first_output,
     forward,
     new_work,
     objective,
@@ -71,7 +70,7 @@ def simulate(net: Net, genes: Array, plants: Array, jitter: Array, tape: Array, 
         forward(net, genes, sensors, y)
         # With the engine off for good, the rest is one free fall, known in closed form.
         off = (fuel <= 0.0) | (row(plants, DEADLINE) <= step)
-        thrust = where(off, 0.0, delivered_thrust(output(net, y, 0), fuel, MAX_THRUST, DT))
+        thrust = where(off, 0.0, delivered_thrust(output(net, genes, y, 0), fuel, MAX_THRUST, DT))
         next_h, next_v, touched = advance(h, v, gain * thrust - gravity, DT)
         last_thrust, last_step = where(flying, thrust, last_thrust), where(flying, step, last_step)
         flying = flying & ~(off | touched)
@@ -163,7 +162,7 @@ def _mean_landing_loss(
             last, earlier = row(end, STEP) == step, row(end, STEP) > step
             by_thrust = (gain * (by_v + by_h * (0.5 * DT)) + by_burnt) * DT
             by_thrust = where(last, last_by_thrust, where(earlier, by_thrust, 0.0))
-            put(work.d, first_output(net), by_thrust * (0.5 * MAX_THRUST * net.output_scales[0]))
+            put(work.d, net.first_output, by_thrust * (0.5 * MAX_THRUST * net.output_scales[0]))
             put(by_sensor, 0, where(last, last_by_h, by_h))
             put(by_sensor, 1, where(last, last_by_v, by_v + by_h * DT))
             backward(net, genes, task.tape[step + 1], wanted, work, by_sensor)

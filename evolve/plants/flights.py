@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 import lander_env
-from evolve.options import RandomStream
+from evolve.seeds import RandomStream
 from evolve.shapes import Array
 
 Policy = Callable[[Array], Array]

@@ -3,18 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from pydantic import Field
 
 from evolve.adapt.meta_training import TINY, assess
 from evolve.adaptation import STEPS
+from evolve.errors import InputError
 from evolve.model import Model
+from evolve.names import folded
 from evolve.net.genome import Genome
-from evolve.options import Options, RandomStream
+from evolve.options import Options
 from evolve.pages.page import Page, flattened
 from evolve.problems.task_sets import TaskSet
+from evolve.seeds import RandomStream
 from evolve.shapes import Array
 
 TWO_LAYERS = 0.25  # the least scale of a founder at which a second layer is no bottleneck
@@ -54,6 +57,7 @@ class Problem(ABC):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     search_defaults: SearchDefaults
+    twins: Sequence[Genome] = ()  # the winner's, once a search with `folds` has ended
     digest = ""  # of the user's data, so that a resumed run notices a change
 
     def __init__(self, name: str, settings: Any) -> None:
@@ -64,6 +68,10 @@ class Problem(ABC):
     def kind(self) -> str:
         """What models and reports call the problem; unlike `name`, never a path."""
         return self.name
+
+    @property
+    def title(self) -> str:
+        return self.kind
 
     @abstractmethod
     def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
@@ -80,6 +88,26 @@ class Problem(ABC):
     @abstractmethod
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
         """The scores to report: the file's, in ONNX Runtime, on members that no search saw."""
+
+    def card_fields(self, winner: Genome) -> dict[str, Any]:
+        """What else the winner's file should say of it."""
+        return {}
+
+    @classmethod
+    def retest(cls, model: Model, settings: Any, seed: int, data: str | None) -> dict[str, Any]:
+        """Test a model of this problem again. `data` is where the user's own are now."""
+        if data:
+            raise InputError(f"--table is for a table's model, and this is a {model.problem} model")
+        return cls(model.card.settings.get("problem", model.problem), settings).test_same(
+            model, seed
+        )
+
+    def test_same(self, model: Model, seed: int) -> dict[str, Any]:
+        if [*map(folded, self.inputs + self.outputs)] != [
+            *map(folded, model.inputs + model.outputs)
+        ]:
+            raise InputError(f"{self.name} does not have the inputs and outputs of this model")
+        return self.test(model, seed)
 
     def report(self, page: Page, model: Model) -> None:
         """Add the results to a run's report. Matplotlib is slow to load, so import it in here."""
@@ -112,11 +140,13 @@ class MetaTraining(NamedTuple):
     unadapted: float  # the weight of the error before adaptation, beside 1 for the error after
     rate: float = 0.01  # Adam's, at the start
     reach: float = 2.7  # see `evolve.adapt.meta_training.Schedule`
+    clip: float = 2.0  # likewise
     step_size_rate: float = 0.0  # at 0, step sizes change by mutation alone
 
 
 class FamilySettings(Options):
     steps: int = Field(STEPS, ge=1, le=1_000)
+    linear_contexts: int = Field(0, ge=0, le=0)
 
 
 def scaled(widths: Iterable[int], scale: float) -> list[int]:
@@ -125,11 +155,27 @@ def scaled(widths: Iterable[int], scale: float) -> list[int]:
     return [width for width in narrower[: None if scale > TWO_LAYERS else 1] if width]
 
 
+class Averaging(Protocol):
+    """For a family that has simple founders, and whose best nets are worth averaging."""
+
+    optimism: float  # the share by which the best of many nets validates better than it is
+
+    def simple_founder(self, seed: int) -> list[Genome]:
+        """A fitted net and its twins."""
+
+    def averaged(self, nets: Sequence[Genome]) -> Genome: ...
+
+
 class Family(Problem):
     """A problem with gradients, whose nets adapt to each member."""
 
     default_method = "plastic"
     meta_training: MetaTraining
+    keeps_plastic_weights: ClassVar[bool] = False  # even where linear contexts would do alone
+    # Where members are few, a net trains on them all. It is then judged by its twins: one for each
+    # of these, which trains on some of the members and validates on the rest.
+    folds: Sequence["Family"] = ()
+    averaging: "Averaging | None" = None
 
     @abstractmethod
     def founder(
@@ -147,6 +193,13 @@ class Family(Problem):
     @abstractmethod
     def task_set(self, count: int | None) -> TaskSet:
         """`count` members, or the usual number, for the methods of Hüsken and Sendhoff."""
+
+    def cross_validate(self, nets: Sequence[Genome]) -> float:
+        """The validation loss of a net, given with its twins."""
+        if not self.folds:
+            return self.validate(nets[0])
+        pairs = zip(self.folds, nets[1:], strict=True)
+        return float(np.mean([fold.validate(net) for fold, net in pairs]))
 
     def losses(self, template: Genome, population: Array, seed: int) -> Array:
         members, meta_training = (
@@ -167,7 +220,7 @@ class Family(Problem):
         """The weighted geometric mean of the errors."""
         net, plasticity, steps = genome.net, genome.plasticity, self.settings.steps
         errors = [
-            assess(e.family, net, genes, plasticity, steps, e.episodes, rng) for e in criteria
+            assess(c.family, net, genes, plasticity, steps, c.episodes, rng) for c in criteria
         ]
         weights = [(c.before, c.after) for c in criteria]
         return float(np.exp(np.average(np.log(np.add(errors, TINY)), weights=weights)))

@@ -11,12 +11,14 @@ from evolve.export.onnx_file import Card, encode
 from evolve.export.runtime import Runtime
 from evolve.kernels.lanes import LANES
 from evolve.model import Model
-from evolve.net.genome import Feature, Genome, Scaling
-from evolve.options import Options, RandomStream
+from evolve.net.genome import Genome
+from evolve.net.scaling import Feature, Scaling
+from evolve.options import Options
 from evolve.pages.page import Page
 from evolve.plants import descents
 from evolve.plants.flights import Descent, descend
 from evolve.problems.base import Problem, SearchDefaults
+from evolve.seeds import RandomStream
 from evolve.shapes import Array
 from lander_env import physics
 
@@ -62,8 +64,8 @@ class ClassicLander(Problem):
         """2-5-1 or 4-9-1: Kolmogorov's 2n + 1 hidden neurons."""
         coefficients = RENORMALISATIONS[self.settings.renormalisation][0]
         features = [Feature(i % 2, 0.0, value) for i, value in enumerate(coefficients)]
-        frame = Scaling(features, [-1.0], [2.0], centred=False, bounded=True, dtype="float64")
-        genome = frame.layered((2 * len(features) + 1,) if hidden is None else hidden, rng)
+        scaling = Scaling(features, [-1.0], [2.0], centred=False, bounded=True, dtype="float64")
+        genome = scaling.layered((2 * len(features) + 1,) if hidden is None else hidden, rng)
         return replace(genome, slopes=np.full_like(genome.slopes, SLOPE))
 
     def coefficient_bounds(self, template: Genome) -> Array:

@@ -16,11 +16,14 @@ import lander_env  # noqa: F401  (registers its envs)
 from evolve.errors import InputError, RunError, describe
 from evolve.kernels.jit import entry_point
 from evolve.model import Model
-from evolve.net.genome import Feature, Genome, Scaling
+from evolve.net.genome import Genome
 from evolve.net.predict import predict
-from evolve.options import Options, RandomStream
+from evolve.net.scaling import Feature, Scaling
+from evolve.options import Options
+from evolve.precision import precision_for
 from evolve.problems.base import Problem, SearchDefaults
-from evolve.shapes import Array, precision_for
+from evolve.seeds import RandomStream
+from evolve.shapes import Array
 
 MAX_WIDTH = 500  # observations, and actions
 STEPS = 4_000_000  # of the env in a default run, if every episode lasted to its time limit
@@ -66,7 +69,10 @@ class GymProblem(Problem):
                 f"cannot make {name}: {error if known else describe(error)}"
             ) from error
         with closing(env):
-            self._spec, self._actions = _recipe(env), _checked_actions(name, env.action_space)
+            self._spec, self._actions = (
+                _portable_spec(env),
+                _checked_actions(name, env.action_space),
+            )
             width = _checked_width(name, env.observation_space)
             longest = self._spec.max_episode_steps
             if longest is None:
@@ -153,7 +159,7 @@ class GymProblem(Problem):
         return total
 
 
-def _recipe(env: gymnasium.Env[Any, Any]) -> EnvSpec:
+def _portable_spec(env: gymnasium.Env[Any, Any]) -> EnvSpec:
     """What makes `env` again, also in a process where it is not registered.
 
     Its own spec will not do: that lists wrappers which its entry point adds by itself.
@@ -258,7 +264,7 @@ def _checked_width(name: str, space: gymnasium.Space[Any]) -> int:
     return space.shape[0]
 
 
-def _checked_actions(name: str, space: gymnasium.Space[Any]) -> Box | Discrete[Any]:
+def _checked_actions(name: str, space: gymnasium.Space[Any]) -> "Box | Discrete[Any]":
     if not (
         isinstance(space, Discrete) or (isinstance(space, Box) and space.low.dtype.kind == "f")
     ):
@@ -276,7 +282,7 @@ def _kind(space: gymnasium.Space[Any]) -> str:
     return f"a {type(space).__name__}{details}"
 
 
-def _scaling(observations: Array, actions: Box | Discrete[Any]) -> Scaling:
+def _scaling(observations: Array, actions: "Box | Discrete[Any]") -> Scaling:
     """Standardised observations. Actions that are all bounded come through a tanh."""
     # Values that float32 holds exactly were no finer in the env.
     with np.errstate(over="ignore"):

@@ -12,8 +12,8 @@ from evolve.adaptation import WINDOW
 from evolve.kernels.jit import lane_rows
 from evolve.kernels.lanes import LANES
 from evolve.model import Model
-from evolve.net.genome import Feature, Genome, Scaling
-from evolve.options import RandomStream
+from evolve.net.genome import Genome
+from evolve.net.scaling import Feature, Scaling
 from evolve.pages.page import Page
 from evolve.plants.belief import PRIOR
 from evolve.plants.descents import (
@@ -33,7 +33,15 @@ from evolve.plants.descents import (
 from evolve.plants.flights import Flight, descend, family_env, fly, probe, summarise
 from evolve.plants.identification import identify
 from evolve.problems.base import Family, FamilySettings, MetaTraining, SearchDefaults, scaled
-from evolve.problems.task_sets import PROBLEMS, STEP_SIZE, DataSets, Rng, TaskSet, with_step_size
+from evolve.problems.task_sets import (
+    PAPER_PROBLEMS,
+    STEP_SIZE,
+    DataSets,
+    Rng,
+    TaskSet,
+    with_step_size,
+)
+from evolve.seeds import RandomStream
 from evolve.shapes import Array
 from lander_env import BrakingController, physics
 from lander_env.physics import FAMILY_ALTITUDE, FAMILY_ENGINE_GAIN, FAMILY_GRAVITY
@@ -129,7 +137,7 @@ class DescentSets(TaskSet):
     @classmethod
     def drawn(cls, problem: Family, count: int | None) -> Self:
         """A Latin hypercube, so that a few plants span the family."""
-        rng, count = RandomStream.TRAINING.rng(0, 1), count or PROBLEMS
+        rng, count = RandomStream.TRAINING.rng(0, 1), count or PAPER_PROBLEMS
         spans = FAMILY_GRAVITY, FAMILY_ENGINE_GAIN
         gravities, gains = (rng.permutation(np.linspace(*span, count)) for span in spans)
         blocks = np.zeros((count, 4, PLANT_ROWS, LANES), np.float32)

@@ -19,6 +19,7 @@ class Regression(Sampled):
 
     inputs = tuple(f"x{number}" for number in range(1, 9))
     outputs = ("y",)
+    mixes, keeps_plastic_weights = ((1, 2), (2, 2), (2, 3)), True  # as the paper's nets learn
 
     def sample(self, rng: np.random.Generator, n: int) -> tuple[Array, Array]:
         x = rng.random((n, 8))

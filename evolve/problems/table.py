@@ -1,23 +1,38 @@
 """A user's table of measurements from many units."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from copy import copy
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pandas import DataFrame
 
 from evolve.errors import InputError
-from evolve.net.genome import BIAS, Genome, Scaling
+from evolve.kernels.blas import serial_blas
+from evolve.model import Model
+from evolve.names import folded
+from evolve.net.genome import Genome
+from evolve.net.heads import averaged
 from evolve.problems import DATA_FRAME
-from evolve.problems.base import MetaTraining, digest_of
-from evolve.problems.labelled import Labelled, LabelledSettings, Members
+from evolve.problems.base import MetaTraining, digest_of, same_data
+from evolve.problems.labelled import Labelled, LabelledSettings, Members, scores
+from evolve.problems.labelled.features import Features
+from evolve.problems.labelled.founders import with_plastic_offsets
+from evolve.problems.labelled.mixed_effects import is_tractable, mixed_model, random_design
+from evolve.problems.labelled.validation import Trials, calibration
+from evolve.shapes import Array
 from evolve.tables.header import Columns
 from evolve.tables.measurements import Measurements, read_table
+from evolve.tables.rows import read_units
+from evolve.tables.split import TEST, TRAINING, VALIDATION, Split, folds
 
 SHARES = (0.15, 0.15)  # of the units, for validation and for the test
-QUIET_START = 0.1  # a factor on the hidden neurons' first output weights, so that a line leads
-BIAS_STEP_SIZE = 0.03  # in ten steps, about one σ of the target
-ROWS_PER_BATCH, BATCHES = 5, (100, 1_200)
+SMALL = 200  # units; with fewer, those shares are too few to choose by, and too dear to leave out
+ROWS_PER_BATCH, BATCHES = 5, (100, 1_200)  # longer training would learn a small table by heart
+LUCK = 0.25  # how much better the best of many nets looks on one unit; it falls as 1/√units
+AVERAGED_ROWS = 2_000  # on which an average's contexts are sorted by how much they show
 
 
 class TableSettings(LabelledSettings, Columns):
@@ -29,53 +44,145 @@ class Table(Labelled):
 
     Settings = TableSettings
     knots, most_knots, contexts = (0, 4, 8, 16), 64, (4, 8, 16, 32)
+    mixes = ((0, 3), (0, 6), (0, 10), (0, 10), (0, 14), (2, 3))
+    first_rows_weight = 0.25
 
     def __init__(self, name: str, settings: TableSettings, frame: DataFrame | None = None) -> None:
         super().__init__(name, settings)
         if name == DATA_FRAME and frame is None:
             raise InputError("this run's table was a DataFrame; pass it to evolve.run again")
-        table = read_table(name if frame is None else frame, settings, SHARES)
+        split = Split(SHARES, SMALL if settings.linear_contexts else 0)
+        table = read_table(name if frame is None else frame, settings, split)
         self.inputs, self.outputs, self.notes = table.inputs, table.targets, table.notes
-        self.training, self.validation, self._test = (_part(table, part) for part in range(3))
-        # Long training would learn a small table by heart before validation could say so.
+        self.codings, self.digest = table.codings, digest_of(table.rows, table.sizes.astype("<i8"))
+        self.training = _part(table, TRAINING)
         batches = int(np.clip(len(self.training.rows) // ROWS_PER_BATCH, *BATCHES))
         # Real units have outliers among them, and a shorter usual reach leaves steps for those.
         self.meta_training = MetaTraining(40, batches, episodes=8, unadapted=0.1, reach=2.0)
-        self._varies = np.ptp(self.training.rows, axis=0) > 0
-        self.digest = digest_of(table.rows, table.sizes.astype("<i8"))
+        self._folds: list[Table] = []
+        if len(self.training) == len(table.sizes):
+            self.validation = self._test = self.training
+            parts = folds(len(table.sizes))
+            self.folds = self._folds = [self._fold(parts == part) for part in np.unique(parts)]
+        else:
+            self.validation, self._test = _part(table, VALIDATION), _part(table, TEST)
+        self.optimism = LUCK / np.sqrt(len(self.validation))
+        if self.most_linear and is_tractable(self.features):
+            self.averaging = self
+
+    def _fold(self, held: Array) -> "Table":
+        fold = copy(self)
+        fold.features = self.features
+        fold.training, fold.validation = self.training.only(~held), self.training.only(held)
+        return fold
 
     @property
     def kind(self) -> str:
         return "table"
 
+    @property
+    def title(self) -> str:
+        return Path(self.name).name
+
     def founder(
         self, rng: np.random.Generator, hidden: Sequence[int] | None = None, scale: float = 1.0
     ) -> Genome:
-        """New units often lie outside the known ones, where hidden neurons saturate. So inputs and
-        contexts also reach the outputs directly, and the outputs' biases are plastic."""
         genome = super().founder(rng, hidden, scale)
-        linear = np.append(1 + np.flatnonzero(~genome.squashed), genome.contexts)
-        sources, targets = np.meshgrid(linear, np.arange(genome.first_output, genome.nodes))
-        last = genome.targets >= genome.first_output
-        new = ~np.isin(sources.ravel(), genome.sources[last])
-        genome = genome.rewired(
-            genome.sources,
-            genome.targets,
-            np.where(last, QUIET_START, 1.0) * genome.weights,
-            genome.step_sizes + BIAS_STEP_SIZE * (last & (genome.sources == BIAS)),
-        )
-        return genome.connected(sources.ravel()[new], targets.ravel()[new], 0.0, 0.0)
+        return genome if genome.linear_contexts else with_plastic_offsets(genome)
 
-    def scaling(self, knots: int = 0) -> Scaling:
-        """An input that never varied in training is not read: its weights would be untrained."""
-        scaling = super().scaling(knots)
-        return replace(scaling, features=[f for f in scaling.features if self._varies[f.column]])
+    def simple_founder(self, seed: int) -> list[Genome]:
+        design, parts = random_design(np.random.default_rng(seed)), [self, *self._folds]
+        return [
+            mixed_model(self.features, p.training, design, seed, self.most_linear) for p in parts
+        ]
+
+    def averaged(self, nets: Sequence[Genome]) -> Genome:
+        x = self.features.x
+        with serial_blas():
+            return averaged(nets, x[:: 1 + len(x) // AVERAGED_ROWS], self.most_linear)
 
     def unseen(self, seed: int) -> Members:
         return self._test
 
+    def splits(self) -> Sequence[Labelled]:
+        return self._folds or [self]
+
+    def _validated(self, winner: Genome) -> list[tuple[Genome, Trials]]:
+        pairs = zip(self.twins or [winner], self.splits(), strict=True)
+        return [(net, split.validation_trials) for net, split in pairs]
+
+    def card_fields(self, winner: Genome) -> dict[str, Any]:
+        marks = sorted(set().union(*_marks(self.training))) if self.folds else []
+        return super().card_fields(winner) | {"trained_on": marks}
+
+    def held_out(self, model: Model, seed: int) -> scores.HeldOut:
+        """A twin's intervals are calibrated on the other folds, or they could not fail to hold."""
+        if not self.folds:
+            return super().held_out(model, seed)
+        pairs, found = self._validated(model.genome), []
+        for k, (twin, fold) in enumerate(zip(self.twins, self._folds, strict=True)):
+            card = model.card
+            if twin.linear_contexts:
+                others = calibration(pairs[:k] + pairs[k + 1 :], self.settings.steps)
+                card = card.model_copy(update={"calibration": others})
+            found.append((Model.from_genome(twin, card), fold.validation))
+        return found
+
+    def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
+        return super().test(model, seed) | {"cross_validated": bool(self.folds)}
+
+    @classmethod
+    def retest(cls, model: Model, settings: Any, seed: int, data: str | None) -> dict[str, Any]:
+        name = data or str(model.card.settings["problem"])
+        if model.card.trained_on:
+            return _test_on_new_units(model, settings, seed, data)
+        if not Path(name).exists():
+            raise InputError(f"cannot find this model's table, {name}; give its file with --table")
+        table = cls(name, settings)
+        if table.folds or not same_data(model.card.data_digest, table.digest):
+            raise InputError(
+                f"{name} is not the table that this model was evolved from, so its test units may "
+                "have been trained on"
+            )
+        return table.test_same(model, seed)
+
 
 def _part(table: Measurements, part: int) -> Members:
     chosen = table.parts == part
-    starts = np.concatenate([[0], np.cumsum(table.sizes[chosen])])
-    return Members(table.rows[np.repeat(chosen, table.sizes)], starts)
+    rows = table.rows[np.repeat(chosen, table.sizes)]
+    return Members.sized(rows, table.sizes[chosen], table.names[chosen].to_numpy(object))
+
+
+def _marks(members: Members, every_row: bool = False) -> list[set[str]]:
+    """Hashes that tell a unit again: of all its rows, and of its name with its first or any row."""
+
+    def mark(name: str, rows: Array) -> str:
+        return sha256(name.encode(errors="replace") + (rows + 0.0).tobytes()).hexdigest()[:12]
+
+    found = []
+    for index, name in enumerate(map(folded, members.names)):
+        rows = members[index]
+        named = {mark(name, row) for row in (rows if every_row else rows[:1])}
+        found.append(named | {mark("", np.sort(rows, axis=0))})
+    return found
+
+
+def _test_on_new_units(model: Model, settings: Any, seed: int, data: str | None) -> dict[str, Any]:
+    """A model that trained on all units of its table has only its cross-validated scores there."""
+    if data:
+        members = Members.sized(*read_units(data, model, settings))
+        new = np.array([marks.isdisjoint(model.card.trained_on) for marks in _marks(members, True)])
+        if new.any():
+            first = Features(members, len(model.inputs), {}).first
+            protocol = scores.Protocol(settings.samples, settings.steps, first, seed)
+            found = scores.test([(model, members.only(new))], protocol)
+            return found | {"cross_validated": False, "training_units_left_out": int(np.sum(~new))}
+    recorded = model.card.settings
+    if (settings.samples, settings.steps) != (recorded["samples"], recorded["steps"]):
+        raise InputError(
+            "this model trained on all units of its table, so other samples or steps can be tested "
+            "only on new units; give a table of them with --table"
+        )
+    if model.card.adapted:
+        raise InputError("this model was saved from a unit; test it on new units, with --table")
+    return model.card.scores

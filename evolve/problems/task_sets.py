@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from evolve.problems.base import Problem
 
 Rng = np.random.Generator
-PROBLEMS = 5  # the paper's k
+PAPER_PROBLEMS = 5  # the paper's k
 STEP_SIZE = 0.01  # iRprop+'s Δ₀
 
 

@@ -15,10 +15,11 @@ from evolve.errors import RunError
 from evolve.files import make_folder, write_atomically
 from evolve.methods.base import State
 from evolve.net.genome import Genome
+from evolve.options import ADDED
 from evolve.problems.base import same_data
 from evolve.runs.search import Search
 
-FORMAT_VERSION = 2  # in version 1, a genome has no limits
+FORMAT_VERSION = 2  # in version 1, a genome ends at `noise`, and a winner has no twins
 GENOME_FIELDS = [field.name for field in fields(Genome)]
 
 
@@ -34,11 +35,13 @@ def save(path: Path, search: Search, identity: dict[str, Any]) -> None:
         "columns": search.columns,
         "failures": search.failures,
         "genomes": len(search.state.genomes),
+        "twins": len(search.twins),
         "arrays": list(search.state.arrays),
     }
     parts: dict[str, Any] = {"header": json.dumps(header).encode(), "log": search.log}
     parts |= {f"array/{name}": value for name, value in search.state.arrays.items()}
     genomes = {f"genome{index}": genome for index, genome in enumerate(search.state.genomes)}
+    genomes |= {f"twin{index}": genome for index, genome in enumerate(search.twins)}
     if search.winner:
         genomes["winner"], parts["best"] = search.winner, search.best
     for key, genome in genomes.items():
@@ -67,7 +70,7 @@ def _check(path: Path, header: dict[str, Any], identity: dict[str, Any]) -> None
             f"the checkpoint {path} has format version {header['format_version']}, and this "
             f"quickstudy reads up to version {FORMAT_VERSION}: upgrade quickstudy"
         )
-    saved = header["identity"]
+    saved = {k: v for k, v in ADDED.items() if k in identity} | header["identity"]
     for name in identity | saved:
         then, now = saved.get(name), identity.get(name)
         if not (same_data(then or "", now or "") if name == "data" else then == now):
@@ -92,6 +95,7 @@ def _search(header: dict[str, Any], parts: Any) -> Search:
         evaluations=header["evaluations"],
         seconds=header["seconds"],
         winner=genome("winner") if won else None,
+        twins=[genome(f"twin{index}") for index in range(header.get("twins", 0))],
         best=float(parts["best"]) if won else np.inf,
         columns=tuple(header["columns"]),
         log=array("d", parts["log"].tobytes()),

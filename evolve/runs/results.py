@@ -35,12 +35,14 @@ def write_results(
     assert best.winner is not None
     # The file records how far the search came, and not where or for how long it ran.
     recorded = {k: v for k, v in settings.items() if k not in ("workers", "scheduler", "seconds")}
+    problem.twins = best.twins
     card = Card(
         problem=problem.kind,
         inputs=problem.inputs,
         outputs=problem.outputs,
         learns_from=problem.learns_from,
         data_digest=problem.digest,
+        **problem.card_fields(best.winner),
         settings=dict(sorted((recorded | {"generations": best.generation}).items())),
     )
     write_atomically(out / folder.HISTORY, _history(searches))

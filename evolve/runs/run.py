@@ -65,7 +65,7 @@ def run(
     folder.check_free(out, resume)
     layers = [read_config(out / folder.SETTINGS) if resume and _recorded(out) else {}]
     layers += [read_config(Path(config)) if config else {}, settings]
-    parsed = Settings.parse(_merge(*layers))
+    parsed = Settings.parse(_merge(*layers), resumed=bool(layers[0]))
     console = Console(progress)
     with announce_compiling(console.tell):
         return _run(parsed, _build(parsed, table), out, resume, console)

@@ -3,7 +3,7 @@
 import time
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -13,7 +13,7 @@ import numpy as np
 from evolve.errors import RunError, describe
 from evolve.methods.base import Job, Method, Result, State
 from evolve.net.genome import Genome
-from evolve.options import RandomStream
+from evolve.seeds import RandomStream
 from evolve.shapes import Array
 
 COLUMNS = ("generation", "evaluations", "best", "score", "lowest", "median", "weights")
@@ -39,6 +39,7 @@ class Search:
     evaluations: int = 0
     seconds: float = 0.0
     winner: Genome | None = None
+    twins: Sequence[Genome] = ()  # the winner's
     best: float = np.inf  # the winner's score
     columns: tuple[str, ...] = COLUMNS
     log: "array[float]" = field(default_factory=lambda: array("d"))  # a row per generation
@@ -94,7 +95,7 @@ def step(method: Method, search: Search, run_jobs: JobMap | None = None) -> None
                 np.isinf(result.losses).sum()
             )
     if np.isfinite(verdict.score) and verdict.score < search.best:
-        search.winner, search.best = verdict.champion, verdict.score
+        search.winner, search.twins, search.best = verdict.champion, verdict.twins, verdict.score
     search.state, search.columns = verdict.state, (*COLUMNS, *verdict.extras)
     search.generation += 1
     search.evaluations += len(losses)

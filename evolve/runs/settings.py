@@ -13,7 +13,7 @@ from pydantic import Field
 
 from evolve.errors import InputError
 from evolve.methods import method_class
-from evolve.options import Options, pick
+from evolve.options import ADDED, Options, pick
 from evolve.problems import problem_class
 
 # These say where and for how long a search runs, or how to read data whose digest is checked.
@@ -39,12 +39,16 @@ class Settings:
     method: Options
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> Self:
+    def parse(cls, given: Mapping[str, Any], resumed: bool = False) -> Self:
         if not isinstance(given.get("problem"), str):
             raise InputError("the setting problem is missing")
         problem = problem_class(given["problem"])
         given = {"method": problem.default_method, **given}
         method = method_class(str(given["method"]))
+        if resumed or not method.trains_linear_contexts:
+            given = {k: v for k, v in ADDED.items() if k in problem.Settings.model_fields} | given
+        if given.get("linear_contexts") and not method.trains_linear_contexts:
+            raise InputError(f"{given['method']} gives nets no linear contexts; only plastic does")
         groups = (RunSettings, problem.Settings, method.Settings)
         known = [name for group in groups for name in group.model_fields]
         for name in given:

@@ -26,13 +26,14 @@ def _codes(given: object) -> object:
 class Columns(Options):
     """What to read. Several names come as a list, or in one string with commas."""
 
-    unit: str
+    unit: Names
     target: Names
     inputs: Names | None = None
     decimal: Literal[".", ","] | None = None
     sheet: str | None = Field(None, coerce_numbers_to_str=True)
     encoding: str | None = Field(None, coerce_numbers_to_str=True)  # of a text file; else UTF-8
     missing: Annotated[tuple[str, ...], BeforeValidator(_codes)] | None = None  # or "none"
+    day_first: bool | None = None  # in a date such as 1/2/2024
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Header:
     """The columns' names, the positions of those asked for, and where header and data begin."""
 
     names: list[str]
-    unit: int
+    units: list[int]
     targets: list[int]
     inputs: list[int] | None
     row: int
@@ -62,8 +63,8 @@ def listed(names: Sequence[object], most: int = 5) -> str:
 
 def best_row(rows: Rows, columns: Columns) -> tuple[tuple[int, int], int]:
     """How well the likeliest header fits (names found, then cells of text), and its row."""
-    wanted = {columns.unit}
-    for given in (columns.target, columns.inputs or ()):
+    wanted: set[str] = set()
+    for given in (columns.unit, columns.target, columns.inputs or ()):
         wanted |= {given, *given.split(",")} if isinstance(given, str) else set(given)
     wanted = set(map(folded, wanted)) - {""}
     fits = [
@@ -87,13 +88,14 @@ def find_header(rows: Rows, columns: Columns) -> Header:
             f"the table seems to have no header, since {listed(names)} look like data; add a first "
             "row that names the columns"
         )
-    unit, targets = _position(columns.unit, names), _positions(columns.target, names)
+    units = _positions(columns.unit, names) if columns.unit else []
+    targets = _positions(columns.target, names)
     inputs = None if columns.inputs is None else _positions(columns.inputs, names)
-    asked = [unit, *targets, *(inputs or [])]
+    asked = [*units, *targets, *(inputs or [])]
     for position in asked:
         if asked.count(position) > 1:
             raise InputError(f"{names[position]!r} is named twice among unit, target and inputs")
-    return Header(names, unit, targets, inputs, row, _first_data_row(rows, row + 1, unit))
+    return Header(names, units, targets, inputs, row, _first_data_row(rows, row + 1, units))
 
 
 def _is_word(cell: str) -> bool:
@@ -115,21 +117,21 @@ def _is_data(rows: Rows, row: int, columns: Columns) -> bool:
     if not any(map(_is_word, cells)):
         return True
     words = [k for k, cell in enumerate(cells) if _is_word(cell)]
-    named = [k for k in words if folded(cells[k]) == folded(columns.unit)]
+    named = [k for k in words if folded(cells[k]) == folded(str(columns.unit))]
     others = [other for other in rows if other != cells and len(other) == len(cells)]
     return any(other[k] == cells[k] for other in others for k in named or words)
 
 
-def _first_data_row(rows: Rows, start: int, unit: int) -> int:
-    """Rows of labels have words and no numbers."""
+def _first_data_row(rows: Rows, start: int, units: list[int]) -> int:
+    """Rows of labels have words and no numbers, and numbers follow them."""
     body = start
-    for number, row in enumerate(rows[start : start + MAX_LABEL_ROWS], start):
-        texts = {cell for k, cell in enumerate(row) if k != unit} - MISSING
+    for number, row in enumerate(rows[start:], start):
+        texts = {cell for k, cell in enumerate(row) if k not in units} - MISSING
         if any(map(looks_numeric, texts)):
-            break
-        if texts:
+            return body
+        if texts and number < start + MAX_LABEL_ROWS:
             body = number + 1
-    return body
+    return start
 
 
 def _positions(given: Names, names: list[str]) -> list[int]:

@@ -6,17 +6,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from evolve.codings import Coding
 from evolve.errors import InputError
 from evolve.names import folded
-from evolve.shapes import Array, precision_for
+from evolve.precision import precision_for
+from evolve.shapes import Array
 from evolve.tables import failed_readings, screening
+from evolve.tables.categories import coding_for
+from evolve.tables.cells import Reader
 from evolve.tables.header import Columns, counted, listed, same_name
-from evolve.tables.numbers import Notation, as_numbers, holds_numbers, looks_numeric
+from evolve.tables.numbers import holds_numbers
 from evolve.tables.sources import Sheet, open_sheet
-from evolve.tables.split import TEST, TRAINING, assign, shuffled
+from evolve.tables.split import FOLDS, TEST, TRAINING, Split, shuffled
 from evolve.tables.unit_names import NO_UNIT, number_units
 
 MIN_UNITS = 3  # one each to train, to validate and to test
+ALL_BUT = 1e-4  # of a target's variance; few real inputs leave less
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +37,15 @@ class Measurements:
     names: pd.Index
     sizes: Array
     parts: Array
+    codings: dict[str, Coding]
     notes: list[str]
 
 
-def read_table(
-    source: str | pd.DataFrame, columns: Columns, shares: tuple[float, float]
-) -> Measurements:
-    """`shares` of the units are held out, for validation and for the test."""
+def read_table(source: str | pd.DataFrame, columns: Columns, split: Split) -> Measurements:
+    if not columns.unit:
+        raise InputError("unit must name a column at least")
     try:
-        return _Cleaning(open_sheet(source, columns), shares, columns.missing).finish()
+        return _Cleaning(open_sheet(source, columns), split, columns).finish()
     except InputError as error:
         where = Path(source) if isinstance(source, str) else "the DataFrame"
         raise InputError(f"{where}: {error}") from None
@@ -49,31 +54,28 @@ def read_table(
 class _Cleaning:
     """Rows only ever leave `kept`. Cells of rows that have left are not read, so cannot fail."""
 
-    def __init__(
-        self, sheet: Sheet, shares: tuple[float, float], missing: tuple[str, ...] | None
-    ) -> None:
-        self.missing = set(map(folded, missing or ()))
-        self.all_is_data = missing is not None and self.missing <= {"none"}
-        numbers = pd.Series([code for code in self.missing if looks_numeric(code)], dtype="str")
-        self.codes = as_numbers(numbers, "missing", Notation(".", stated=True))
-        self.header, self.notation, self.shares = sheet.header, sheet.notation, shares
+    def __init__(self, sheet: Sheet, split: Split, columns: Columns) -> None:
+        self.header, self.split, self.day_first = sheet.header, split, columns.day_first
         self.names, self.notes = sheet.header.names, sheet.header.notes
+        self.reader = Reader(sheet.notation, columns.missing, self.notes)
         self.cells, self.kept = sheet.cells, np.ones(len(sheet.cells), bool)
         self.values: dict[int, Array] = {}
+        self.codings: dict[str, Coding] = {}
         self.drop(self.cells.isna().all(axis=1).to_numpy(), "with empty cells only")
         self.cells, self.kept = self.cells[self.kept], self.kept[self.kept]
-        self.units, self.unit_names = number_units(self.cells[self.header.unit], self.notes)
+        self.unit_columns = listed([self.names[k] for k in self.header.units])
+        self.units, self.unit_names = number_units(self.cells[self.header.units], self.notes)
 
     def finish(self) -> Measurements:
         header, names = self.header, self.names
-        self.drop(self.units == NO_UNIT, f"with no {names[header.unit]!r}")
+        self.drop(self.units == NO_UNIT, f"with no {self.unit_columns}")
         self.drop(self.repeats_header(), "repeating the header")
         self.drop_lone_rows()
         self.require(header.targets)
         inputs = header.inputs or self.choose_inputs()
         self.require(inputs)
-        if not self.all_is_data:
-            self.screen([*header.targets, *inputs])
+        if not self.reader.all_is_data:
+            self.screen([*header.targets, *(k for k in inputs if names[k] not in self.codings)])
         self.check(inputs)
 
         sizes = np.bincount(self.units[self.kept], minlength=len(self.unit_names))
@@ -82,17 +84,34 @@ class _Cleaning:
             rows[:, k] = self.values.pop(column)[self.kept] + 0.0  # −0 is 0
         rows = rows[shuffled(self.units[self.kept], rows)]
         unit_names, sizes = self.unit_names[sizes > 0], sizes[sizes > 0]
-        parts = assign(len(sizes), self.shares)
+        parts = self.split.assign(len(sizes))
         trains = parts == TRAINING
+        codings = self.used_codings(inputs, rows, np.repeat(trains, sizes))
         rows = rows.astype(precision_for(rows[np.repeat(trains, sizes)], sizes[trains]), copy=False)
         x, y = (tuple(names[column] for column in group) for group in (inputs, header.targets))
-        training, validation, test = np.bincount(parts)
+        training, validation, test = np.bincount(parts, minlength=3)
+        tested = listed(unit_names[parts == TEST][:6].tolist())
         self.notes.append(
             f"Learning {listed(y, 30)} from {listed(x, 30)}: {len(rows):,} rows, with "
-            f"{counted(training, 'unit')} to train, {validation:,} to validate and "
-            f"{test:,} to test ({listed(unit_names[parts == TEST][:6].tolist())})."
+            + (
+                f"{counted(training, 'unit')} to train, {validation:,} to validate and "
+                f"{test:,} to test ({tested})."
+                if test
+                else f"{training:,} units, cross-validated in {min(FOLDS, training)} folds."
+            )
         )
-        return Measurements(x, y, rows, unit_names, sizes, parts, self.notes)
+        return Measurements(x, y, rows, unit_names, sizes, parts, codings, self.notes)
+
+    def used_codings(self, inputs: list[int], rows: Array, trains: Array) -> dict[str, Coding]:
+        """Without the levels whose rows were all left out."""
+        codings = {}
+        for column, values in zip(inputs, rows.T, strict=False):
+            if coding := self.codings.get(name := self.names[column]):
+                levels = {level: code for level, code in coding.levels.items() if code in values}
+                codings[name] = coding.model_copy(update={"levels": levels})
+                if rare := [level for level, code in levels.items() if code not in values[trains]]:
+                    self.notes.append(f"No training unit has {listed(rare)} as its {name!r}.")
+        return codings
 
     def drop(self, rows: Array, reason: str) -> None:
         if numbers := self.cells.index[rows & self.kept].tolist():
@@ -103,8 +122,8 @@ class _Cleaning:
 
     def repeats_header(self) -> Array:
         """As happens where files were joined."""
-        unit, target = self.header.unit, self.header.targets[0]
-        rows = np.isin(self.units, np.flatnonzero(self.unit_names == self.names[unit]))
+        unit, target = " / ".join(self.names[k] for k in self.header.units), self.header.targets[0]
+        rows = np.isin(self.units, np.flatnonzero(self.unit_names == unit))
         cells = self.cells[target][rows].astype("str")
         rows[rows] = cells.fillna("").map(folded) == folded(self.names[target])
         return rows
@@ -117,32 +136,22 @@ class _Cleaning:
             self.kept &= sizes[self.units] > 1
         if (usable := int(np.sum(sizes > 1))) < MIN_UNITS:
             raise InputError(
-                f"column {self.names[self.header.unit]!r} has {counted(usable, 'unit')} with two "
+                f"column {self.unit_columns} has {counted(usable, 'unit')} with two "
                 f"usable rows or more, and {MIN_UNITS} are needed. {' '.join(self.notes)}".strip()
             )
 
     def numbers(self, column: int) -> Array:
         if column not in self.values:
-            self.values[column] = values = np.full(len(self.kept), np.nan)
             name, cells = self.names[column], self.filled(column)[self.kept]
-            values[self.kept] = as_numbers(cells, name, self.notation)
-            for code in self.codes:  # as typed, or as a float32 column holds it
-                values[np.isin(values, [code, np.float32(code)])] = np.nan
-            if codes := not self.all_is_data and failed_readings.codes(values):
-                values[np.isin(values, codes)] = np.nan
-                self.notes.append(
-                    f"Took {', '.join(f'{code:.10g}' for code in codes)} in {name!r} for a failed "
-                    "reading. If every number is data, say --set missing=none."
-                )
-            screening.check_range(name, values, self.cells.index)
+            asked = column in (self.header.inputs or ())
+            if coding := coding_for(cells, name, self.day_first) if asked else None:
+                self.codings[name] = coding
+            self.values[column] = np.full(len(self.kept), np.nan)
+            self.values[column][self.kept] = self.reader.values(cells, name, coding)
         return self.values[column]
 
     def filled(self, column: int) -> pd.Series:
-        """A column's cells, with the user's words for a failed reading emptied."""
-        cells = self.cells[column]
-        if self.missing and cells.dtype.kind in "OU":
-            cells = cells.mask(cells.astype("str").str.strip().str.casefold().isin(self.missing))
-        return cells
+        return self.reader.filled(self.cells[column])
 
     def screen(self, columns: list[int]) -> None:
         """Refuse what may be a code, and leave out what is absurd, unless the row explains it."""
@@ -156,7 +165,7 @@ class _Cleaning:
                 rest = (other[self.kept] for other in others)
                 if failed_readings.is_explained(rows[self.kept], value, rest):
                     wild &= ~rows
-                elif not self.missing:
+                elif not self.reader.missing:
                     raise InputError(
                         f"{name!r} is {value:.10g} in {counted(rows.sum(), 'row')} "
                         f"({listed(self.cells.index[rows].tolist())}), unlike its other values. If "
@@ -180,7 +189,7 @@ class _Cleaning:
     def training_rows(self) -> Array:
         present = np.flatnonzero(np.bincount(self.units[self.kept]))
         trains = np.zeros(len(self.unit_names), bool)
-        trains[present] = assign(len(present), self.shares) == TRAINING
+        trains[present] = self.split.assign(len(present)) == TRAINING
         return np.asarray(self.kept & trains[self.units])
 
     def choose_inputs(self) -> list[int]:
@@ -189,7 +198,7 @@ class _Cleaning:
         units, targets = self.units[rows], {names[k]: self.numbers(k)[rows] for k in header.targets}
         inputs, refused = [], []
         for column, name in enumerate(names):
-            if column in (header.unit, *header.targets):
+            if column in (*header.units, *header.targets):
                 continue
             cells = self.filled(column)
             if screening.UNNAMED.fullmatch(name):
@@ -230,7 +239,7 @@ class _Cleaning:
                     f"{name!r} is constant in the training units: the net ignores it."
                 )
             for target in targets * (column in inputs and len(inputs) > 1):
-                if screening.unexplained(values, self.values[target][rows]) < 1e-4:
+                if screening.unexplained(values, self.values[target][rows]) < ALL_BUT:
                     self.notes.append(
                         f"{name!r} alone all but gives {self.names[target]!r}. If it is computed "
                         "from the target, leave it out with --inputs."

@@ -17,7 +17,7 @@ import pandas as pd
 from evolve.errors import InputError
 from evolve.names import folded
 from evolve.tables.header import Columns, Header, Rows, best_row, find_header, listed
-from evolve.tables.numbers import MISSING, Notation, decimal_marks
+from evolve.tables.numbers import MISSING, Notation, decimal_marks, holds_numbers
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 20_000_000, 2_000, 200_000_000
 MAX_BYTES, MAX_WORKBOOK_BYTES = 4_000_000_000, 200_000_000
@@ -36,7 +36,8 @@ class Sheet:
     notation: Notation
 
 
-def open_sheet(source: str | pd.DataFrame, columns: Columns) -> Sheet:
+def open_sheet(source: str | pd.DataFrame, columns: Columns, verbatim: bool = False) -> Sheet:
+    """If `verbatim`, all of a text file's cells stay text."""
     if not isinstance(source, str):
         return _frame(source, columns)
     path, suffix = Path(source).expanduser(), Path(source).suffix.lower()
@@ -44,8 +45,10 @@ def open_sheet(source: str | pd.DataFrame, columns: Columns) -> Sheet:
         limit = MAX_WORKBOOK_BYTES if suffix in WORKBOOKS else MAX_BYTES
         if path.stat().st_size > limit:
             raise InputError(f"the file is over the limit of {limit // 10**6:,} MB")
-        read = _workbook if suffix in WORKBOOKS else _parquet if suffix in PARQUETS else _text
-        return read(path, columns)
+        if suffix in WORKBOOKS | PARQUETS:
+            return (_workbook if suffix in WORKBOOKS else _parquet)(path, columns)
+        with path.open(encoding=columns.encoding or "utf-8") as file:
+            return _delimited(file, columns, verbatim)
 
 
 @contextmanager
@@ -79,19 +82,14 @@ def _check_size(rows: int, width: int) -> None:
             raise InputError(f"the table is over the limit of {limit:,} {what}")
 
 
-def _notation(body: Rows, unit: int, columns: Columns, usual: str | None = ".") -> Notation:
+def _notation(body: Rows, units: list[int], columns: Columns, usual: str | None = ".") -> Notation:
     if columns.decimal:
         return Notation(columns.decimal, stated=True)
-    marks = decimal_marks(cell for row in body for k, cell in enumerate(row) if k != unit)
+    marks = decimal_marks(cell for row in body for k, cell in enumerate(row) if k not in units)
     return Notation(marks.pop() if len(marks) == 1 else None if marks else usual)
 
 
-def _text(path: Path, columns: Columns) -> Sheet:
-    with path.open(encoding=columns.encoding or "utf-8") as file:
-        return _delimited(file, columns)
-
-
-def _delimited(file: TextIO, columns: Columns) -> Sheet:
+def _delimited(file: TextIO, columns: Columns, verbatim: bool) -> Sheet:
     start = file.read(HEAD_LETTERS).removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
     file.seek(0)
     if "\0" in start:
@@ -105,11 +103,12 @@ def _delimited(file: TextIO, columns: Columns) -> Sheet:
     head = heads[separator]
     header = find_header(head, columns)
     notation = _notation(
-        head[header.body :], header.unit, columns, None if separator == ";" else "."
+        head[header.body :], header.units, columns, None if separator == ";" else "."
     )
     named, width = len(header.names), max(map(len, head[header.row :]))
     _check_size(0, width)
-    missing: dict[Any, Any] = dict.fromkeys(range(width + 1), MISSING) | {header.unit: [""]}
+    texts = [*range(width + 1)] if verbatim else header.units + _words(head, header)
+    missing: dict[Any, Any] = {k: [""] if k in texts else MISSING for k in range(width + 1)}
     chunks, rows = [], 0
     with pd.read_csv(
         file,
@@ -120,7 +119,7 @@ def _delimited(file: TextIO, columns: Columns) -> Sheet:
         skiprows=header.body,
         skip_blank_lines=False,
         skipinitialspace=True,
-        dtype={header.unit: "str"},
+        dtype=dict.fromkeys(texts, "str"),
         keep_default_na=False,
         na_values=missing,
         low_memory=False,
@@ -134,6 +133,12 @@ def _delimited(file: TextIO, columns: Columns) -> Sheet:
             _check_size(rows, named)
             chunks.append(chunk.iloc[:, :named])
     return Sheet(header, pd.concat(chunks), notation)
+
+
+def _words(head: Rows, header: Header) -> list[int]:
+    """The inputs that were asked for and hold no numbers: there, None may be a category."""
+    cells = pd.DataFrame(list(head[header.body :]), dtype="str")
+    return [k for k in header.inputs or () if k in cells and not holds_numbers(cells[k])]
 
 
 def _split(text: str, separator: str) -> list[list[str]]:
@@ -189,7 +194,7 @@ def _typed(cells: pd.DataFrame, header: Header, columns: Columns) -> Sheet:
     """Where cells have types, only those that hold text say anything of the decimal mark."""
     rows = cells.head(HEAD_ROWS).to_numpy(object)
     texts = [[cell.strip() if isinstance(cell, str) else "" for cell in row] for row in rows]
-    return Sheet(header, cells, _notation(texts, header.unit, columns))
+    return Sheet(header, cells, _notation(texts, header.units, columns))
 
 
 def _head(grid: pd.DataFrame) -> list[list[str]]:

@@ -1,23 +1,36 @@
 """Which units are held out, and the order of rows. Neither depends on the order in the file."""
 
+from typing import NamedTuple
+
 import numpy as np
 from pandas.util import hash_array
 
 from evolve.shapes import Array
 
 TRAINING, VALIDATION, TEST = range(3)
+FOLDS = 4  # each costs as much as the net itself
 GOLDEN = (5**0.5 - 1) / 2
 
 
-def assign(units: int, shares: tuple[float, float]) -> Array:
-    """Each unit's part, for units in the order of their names and `shares` to validate and test.
+class Split(NamedTuple):
+    shares: tuple[float, float]  # of the units, to validate and to test
+    small: int = 0  # with fewer units than this, all train, and are cross-validated
 
-    Golden-ratio steps spread each part evenly over the names, and fall in with no period in them.
-    """
-    validation, test = (max(1, round(units * share)) for share in shares)
-    order = np.argsort(np.arange(units) * GOLDEN % 1)
-    parts = np.empty(units, np.int8)
-    parts[order] = np.repeat(range(3), [units - validation - test, validation, test])
+    def assign(self, units: int) -> Array:
+        """Each unit's part, for units in the order of their names."""
+        validation, test = (max(1, round(units * s)) * (units >= self.small) for s in self.shares)
+        return _spread([units - validation - test, validation, test])
+
+
+def folds(units: int) -> Array:
+    """Each unit's fold."""
+    return _spread([len(part) for part in np.array_split(range(units), FOLDS)])
+
+
+def _spread(sizes: list[int]) -> Array:
+    """Golden-ratio steps spread each part evenly over the names, and fall in with no period."""
+    parts = np.empty(sum(sizes), np.int8)
+    parts[np.argsort(np.arange(len(parts)) * GOLDEN % 1)] = np.repeat(range(len(sizes)), sizes)
     return parts
 
 

@@ -11,8 +11,20 @@ from evolve.tables.numbers import MISSING
 NO_UNIT = -1
 
 
-def number_units(cells: pd.Series, notes: list[str]) -> tuple[Array, pd.Index]:
-    """Each row's unit, and the units' names in order: numbers by value, then text.
+def number_units(columns: pd.DataFrame, notes: list[str]) -> tuple[Array, pd.Index]:
+    """Each row's unit, and the units' names in order. Several columns name a unit together."""
+    parts = [_number(cells, notes) for _, cells in columns.items()]
+    if len(parts) == 1:
+        return parts[0]
+    numbers = np.column_stack([units for units, _ in parts])
+    named, units = (numbers != NO_UNIT).all(axis=1), np.full(len(numbers), NO_UNIT)
+    found, units[named] = np.unique(numbers[named], axis=0, return_inverse=True)
+    spelt = zip(*(names[found[:, k]] for k, (_, names) in enumerate(parts)), strict=True)
+    return units, pd.Index([" / ".join(name) for name in spelt], dtype="str")
+
+
+def _number(cells: pd.Series, notes: list[str]) -> tuple[Array, pd.Index]:
+    """By one column, whose names are in the order of numbers by value, then text.
 
     Names stay text, so 007 and 7 are two units; but a spreadsheet that turns every 007 into 7 does
     not change the order.

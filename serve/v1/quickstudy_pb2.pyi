@@ -220,9 +220,11 @@ class ModelInfo(google.protobuf.message.Message):
     learns_from: builtins.str
     """"samples", "transitions", or empty for a model that does not adapt."""
     window: builtins.int
-    """How many of its latest samples or transitions a unit keeps."""
+    """How many samples or transitions a unit keeps."""
     metadata_json: builtins.str
-    """The settings and scores of the run that made the model, as a JSON object."""
+    """The settings and scores of the run that made the model, as a JSON object. Its "codings" say
+    which number stands for each level of a category, and which inputs are dates, in seconds.
+    """
     @property
     def inputs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Column names, in order."""
@@ -299,6 +301,88 @@ class PredictResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["data_type", b"data_type", "digest", b"digest", "output", b"output", "revision", b"revision"]) -> None: ...
 
 global___PredictResponse = PredictResponse
+
+@typing.final
+class IntervalRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    UNIT_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    LEVEL_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    unit: builtins.str
+    level: builtins.float
+    """The probability that the interval holds; 0.9 if left out."""
+    @property
+    def input(self) -> global___Tensor: ...
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        unit: builtins.str = ...,
+        input: global___Tensor | None = ...,
+        level: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_level", b"_level", "input", b"input", "level", b"level"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_level", b"_level", "input", b"input", "level", b"level", "model", b"model", "unit", b"unit"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_level", b"_level"]) -> typing.Literal["level"] | None: ...
+
+global___IntervalRequest = IntervalRequest
+
+@typing.final
+class IntervalResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LOW_FIELD_NUMBER: builtins.int
+    HIGH_FIELD_NUMBER: builtins.int
+    DATA_TYPE_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    DIGEST_FIELD_NUMBER: builtins.int
+    data_type: global___DataType.ValueType
+    revision: builtins.int
+    digest: builtins.str
+    @property
+    def low(self) -> global___Tensor:
+        """Each is shaped as PredictResponse.output."""
+
+    @property
+    def high(self) -> global___Tensor: ...
+    def __init__(
+        self,
+        *,
+        low: global___Tensor | None = ...,
+        high: global___Tensor | None = ...,
+        data_type: global___DataType.ValueType = ...,
+        revision: builtins.int = ...,
+        digest: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["high", b"high", "low", b"low"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["data_type", b"data_type", "digest", b"digest", "high", b"high", "low", b"low", "revision", b"revision"]) -> None: ...
+
+global___IntervalResponse = IntervalResponse
+
+@typing.final
+class SuggestResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ROW_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    DIGEST_FIELD_NUMBER: builtins.int
+    row: builtins.int
+    """From 0."""
+    revision: builtins.int
+    digest: builtins.str
+    def __init__(
+        self,
+        *,
+        row: builtins.int = ...,
+        revision: builtins.int = ...,
+        digest: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["digest", b"digest", "revision", b"revision", "row", b"row"]) -> None: ...
+
+global___SuggestResponse = SuggestResponse
 
 @typing.final
 class PredictFleetRequest(google.protobuf.message.Message):
@@ -489,8 +573,8 @@ class Adaptation(google.protobuf.message.Message):
     revision: builtins.int
     """How many times the unit has been adapted or reset. A new version of the model counts as once."""
     health: builtins.str
-    """"ok"; "changed": older rows no longer apply; or "unexplained": the model cannot account for the
-    window, and the unit has the inherited weights.
+    """"ok"; "unusual": far from the family, but fitted; "changed": older rows no longer apply; or
+    "unexplained": the model cannot account for the window.
     """
     reason: builtins.str
     """Unless the health is "ok", what disagrees."""

@@ -34,6 +34,16 @@ class QuickstudyStub(object):
                 request_serializer=serve_dot_v1_dot_quickstudy__pb2.PredictFleetRequest.SerializeToString,
                 response_deserializer=serve_dot_v1_dot_quickstudy__pb2.PredictFleetResponse.FromString,
                 )
+        self.Interval = channel.unary_unary(
+                '/quickstudy.v1.Quickstudy/Interval',
+                request_serializer=serve_dot_v1_dot_quickstudy__pb2.IntervalRequest.SerializeToString,
+                response_deserializer=serve_dot_v1_dot_quickstudy__pb2.IntervalResponse.FromString,
+                )
+        self.Suggest = channel.unary_unary(
+                '/quickstudy.v1.Quickstudy/Suggest',
+                request_serializer=serve_dot_v1_dot_quickstudy__pb2.PredictRequest.SerializeToString,
+                response_deserializer=serve_dot_v1_dot_quickstudy__pb2.SuggestResponse.FromString,
+                )
         self.Control = channel.stream_stream(
                 '/quickstudy.v1.Quickstudy/Control',
                 request_serializer=serve_dot_v1_dot_quickstudy__pb2.ControlRequest.SerializeToString,
@@ -99,6 +109,20 @@ class QuickstudyServicer(object):
 
     def PredictFleet(self, request, context):
         """One row for each of many units, each with its own weights.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Interval(self, request, context):
+        """Where a new measurement will lie. Only models with linear contexts have intervals.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Suggest(self, request, context):
+        """Which of the input's rows is most worth measuring next. Likewise.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -179,6 +203,16 @@ def add_QuickstudyServicer_to_server(servicer, server):
                     servicer.PredictFleet,
                     request_deserializer=serve_dot_v1_dot_quickstudy__pb2.PredictFleetRequest.FromString,
                     response_serializer=serve_dot_v1_dot_quickstudy__pb2.PredictFleetResponse.SerializeToString,
+            ),
+            'Interval': grpc.unary_unary_rpc_method_handler(
+                    servicer.Interval,
+                    request_deserializer=serve_dot_v1_dot_quickstudy__pb2.IntervalRequest.FromString,
+                    response_serializer=serve_dot_v1_dot_quickstudy__pb2.IntervalResponse.SerializeToString,
+            ),
+            'Suggest': grpc.unary_unary_rpc_method_handler(
+                    servicer.Suggest,
+                    request_deserializer=serve_dot_v1_dot_quickstudy__pb2.PredictRequest.FromString,
+                    response_serializer=serve_dot_v1_dot_quickstudy__pb2.SuggestResponse.SerializeToString,
             ),
             'Control': grpc.stream_stream_rpc_method_handler(
                     servicer.Control,
@@ -295,6 +329,40 @@ class Quickstudy(object):
         return grpc.experimental.unary_unary(request, target, '/quickstudy.v1.Quickstudy/PredictFleet',
             serve_dot_v1_dot_quickstudy__pb2.PredictFleetRequest.SerializeToString,
             serve_dot_v1_dot_quickstudy__pb2.PredictFleetResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Interval(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/quickstudy.v1.Quickstudy/Interval',
+            serve_dot_v1_dot_quickstudy__pb2.IntervalRequest.SerializeToString,
+            serve_dot_v1_dot_quickstudy__pb2.IntervalResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Suggest(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/quickstudy.v1.Quickstudy/Suggest',
+            serve_dot_v1_dot_quickstudy__pb2.PredictRequest.SerializeToString,
+            serve_dot_v1_dot_quickstudy__pb2.SuggestResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

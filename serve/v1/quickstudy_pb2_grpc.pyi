@@ -45,6 +45,18 @@ class QuickstudyStub:
     ]
     """One row for each of many units, each with its own weights."""
 
+    Interval: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.IntervalRequest,
+        serve.v1.quickstudy_pb2.IntervalResponse,
+    ]
+    """Where a new measurement will lie. Only models with linear contexts have intervals."""
+
+    Suggest: grpc.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.PredictRequest,
+        serve.v1.quickstudy_pb2.SuggestResponse,
+    ]
+    """Which of the input's rows is most worth measuring next. Likewise."""
+
     Control: grpc.StreamStreamMultiCallable[
         serve.v1.quickstudy_pb2.ControlRequest,
         serve.v1.quickstudy_pb2.ControlResponse,
@@ -112,6 +124,18 @@ class QuickstudyAsyncStub:
         serve.v1.quickstudy_pb2.PredictFleetResponse,
     ]
     """One row for each of many units, each with its own weights."""
+
+    Interval: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.IntervalRequest,
+        serve.v1.quickstudy_pb2.IntervalResponse,
+    ]
+    """Where a new measurement will lie. Only models with linear contexts have intervals."""
+
+    Suggest: grpc.aio.UnaryUnaryMultiCallable[
+        serve.v1.quickstudy_pb2.PredictRequest,
+        serve.v1.quickstudy_pb2.SuggestResponse,
+    ]
+    """Which of the input's rows is most worth measuring next. Likewise."""
 
     Control: grpc.aio.StreamStreamMultiCallable[
         serve.v1.quickstudy_pb2.ControlRequest,
@@ -188,6 +212,22 @@ class QuickstudyServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[serve.v1.quickstudy_pb2.PredictFleetResponse, collections.abc.Awaitable[serve.v1.quickstudy_pb2.PredictFleetResponse]]:
         """One row for each of many units, each with its own weights."""
+
+    @abc.abstractmethod
+    def Interval(
+        self,
+        request: serve.v1.quickstudy_pb2.IntervalRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[serve.v1.quickstudy_pb2.IntervalResponse, collections.abc.Awaitable[serve.v1.quickstudy_pb2.IntervalResponse]]:
+        """Where a new measurement will lie. Only models with linear contexts have intervals."""
+
+    @abc.abstractmethod
+    def Suggest(
+        self,
+        request: serve.v1.quickstudy_pb2.PredictRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[serve.v1.quickstudy_pb2.SuggestResponse, collections.abc.Awaitable[serve.v1.quickstudy_pb2.SuggestResponse]]:
+        """Which of the input's rows is most worth measuring next. Likewise."""
 
     @abc.abstractmethod
     def Control(

@@ -107,6 +107,8 @@ def test_record_video(tmp_path, vector):
     settings = {"id": "LunarLander-1D-v0", "render_mode": "rgb_array", "altitude": 5}
     env = gymnasium.make_vec(num_envs=1, **settings) if vector else gymnasium.make(**settings)
     wrappers = gymnasium.wrappers.vector if vector else gymnasium.wrappers
+    if not hasattr(wrappers, "RecordVideo"):
+        pytest.skip("this Gymnasium cannot record vector envs")
     env = wrappers.RecordVideo(env, str(tmp_path / "videos"), episode_trigger=lambda _: True)
     env.reset(seed=0)
     while not env.step(-np.ones(env.action_space.shape))[2]:

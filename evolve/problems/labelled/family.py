@@ -2,62 +2,72 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
+from evolve.adapt.context_episodes import context_episodes
 from evolve.adapt.sample_episodes import SampleEpisodes
 from evolve.adaptation import WINDOW
+from evolve.codings import Coding
 from evolve.kernels.jit import lane_blocks
 from evolve.kernels.lanes import LANES
 from evolve.model import Model
-from evolve.net.genome import Feature, Genome, Scaling
-from evolve.options import Options, RandomStream
+from evolve.net.genome import MAX_NEURONS, Genome, head_size
+from evolve.net.scaling import Scaling
+from evolve.options import Options
 from evolve.pages.page import Page
 from evolve.problems.base import Criterion, Family, FamilySettings, SearchDefaults, scaled
-from evolve.problems.labelled.members import TEST_EPISODES, Members
+from evolve.problems.labelled import scores
+from evolve.problems.labelled.features import Features
+from evolve.problems.labelled.founders import with_contexts
+from evolve.problems.labelled.members import Members
 from evolve.problems.labelled.sample_sets import SampleSets
+from evolve.problems.labelled.validation import Trials, calibration
 from evolve.problems.task_sets import TaskSet
-from evolve.shapes import Array
+from evolve.seeds import RandomStream
 
-QUANTILE_ROWS = 20_000  # enough to place the knots
-NARROWEST_BIN = 1e-5  # of an input's spread; a steeper tanh would only amplify rounding
-# Many contexts push in many directions, which makes up for the coarseness of sign steps. Each then
-# needs a smaller step, and a weaker pull for the same prior on the whole. For one context:
-STEP_SIZE, PULL, PULL_POWER, NOISE = 0.1, 0.08, 0.8, 0.003
+WIDTHS = (16, 20, 24)  # of a founder's two layers
 VARIED = 0.25  # the share of episodes with any number of samples, so that no number is a surprise
+EMPHASIS = 1.0  # in meta-training, a typical squared error counts as much as the likelihood
 # Validation's weights, beside 1 for the error after the set number of samples.
 UNADAPTED, ONE_SAMPLE, NOISY = 0.05, 0.1, 0.15
 HEAVY_NOISE = 1.5  # σ of the targets: more than a unit differs from the family
+# Validation takes a third as many episodes as training, and its lesser criteria a fifth of that.
+VALIDATION_SHARE, LESSER_SHARE, EPISODES_EACH = 3, 5, 100
+TRIALS_EACH, TRIALS = 10, (120, 1_000)  # the same for the full adaptation, which costs more
 
 
 class LabelledSettings(FamilySettings):
     samples: int = Field(10, ge=1, le=WINDOW)
+    linear_contexts: int = Field(16, ge=0, le=64)  # the most that a net may have
 
 
 class Labelled(Family):
-    """Three disjoint sets of units. Scaling comes from the training units alone."""
+    """Disjoint sets of members to train, validate and test. Scaling comes from the first alone."""
 
     Settings: ClassVar[type[Options]] = LabelledSettings
     learns_from = "samples"
     search_defaults = SearchDefaults(
         100_000, 48, spread=0.1, patience=400, weight_limit=1.0, validate_every=20
     )
-    # A founder takes one of these numbers of contexts, and of steep copies of each input.
-    contexts: Sequence[int] = (24, 32)
+    # A founder takes one of these numbers of steep copies of each input, and one of these mixes of
+    # plastic and linear contexts. With `linear_contexts=0` it takes one of `contexts` instead.
     knots: Sequence[int] = (8, 12)
+    mixes: Sequence[tuple[int, int]] = ((0, 4), (0, 12), (1, 2), (4, 4))
+    contexts: Sequence[int] = (24, 32)
     most_knots = 24  # of all inputs together
+    first_rows_weight = 0.0  # in validation
 
     training: Members
     validation: Members
+    codings: dict[str, Coding] = {}  # noqa: RUF012
 
     @abstractmethod
     def unseen(self, seed: int) -> Members:
-        """The test units."""
+        """The test members."""
 
     def at_least(self, count: int, rows: int, rng: np.random.Generator) -> Members:
         """Training members: if they can be had, `count` or more with so many `rows`."""
@@ -67,103 +77,118 @@ class Labelled(Family):
         return SampleSets.drawn(self, count)
 
     @cached_property
-    def _moments(self) -> tuple[Array, Array]:
-        rows = self.training.rows
-        spread = rows.std(axis=0, dtype=float)
-        return rows.mean(axis=0, dtype=float), np.where(spread > 0, spread, 1.0)
+    def features(self) -> Features:
+        levels = {
+            self.inputs.index(n): [*c.levels.values()] for n, c in self.codings.items() if c.levels
+        }
+        return Features(self.training, len(self.inputs), levels)
+
+    @property
+    def most_linear(self) -> int:
+        """As many linear contexts as are asked for, and as leave half the neurons to the body."""
+        room = MAX_NEURONS // 2 // len(self.outputs) - head_size(1, 1) + 1
+        return int(max(0, min(self.settings.linear_contexts, room)))
 
     def scaling(self, knots: int = 0) -> Scaling:
-        """Standardised columns, and a steep tanh across each of `knots` quantile bins of an input.
-
-        This is the renormalisation of Schoenauer and Ronald: it lets a net follow sharp turns.
-        """
-        (mean, spread), inputs = self._moments, len(self.inputs)
-        features = [Feature(column, mean[column], 1 / spread[column]) for column in range(inputs)]
-        sample = self.training.rows[:: 1 + len(self.training.rows) // QUANTILE_ROWS]
-        shares = np.linspace(0, 1, min(knots, self.most_knots // inputs) + 1)
-        for column in range(inputs):
-            edges = np.unique(np.quantile(sample[:, column], shares)).astype(float)
-            features += [
-                Feature(column, (a + b) / 2, 2 / (b - a), True)
-                for a, b in pairwise(edges)
-                if b - a > NARROWEST_BIN * spread[column]
-            ]
-        return Scaling(
-            features, mean[inputs:].tolist(), spread[inputs:].tolist(), dtype=sample.dtype.name
-        )
-
-    def _with_contexts(
-        self, scaling: Scaling, hidden: Sequence[int], contexts: int, rng: np.random.Generator
-    ) -> Genome:
-        """Sign steps on every weight wreck a net that has seen ten samples: only contexts learn."""
-        genome = scaling.layered(hidden, rng, contexts)
-        step_sizes = np.where(
-            np.arange(len(genome.weights)) < contexts, STEP_SIZE / np.cbrt(contexts), 0
-        )
-        return replace(
-            genome,
-            step_sizes=step_sizes.astype(genome.dtype),
-            pull=PULL / contexts**PULL_POWER,
-            noise=NOISE,
-        )
+        steep = self.features.steep(min(knots, self.most_knots // len(self.inputs)))
+        return self.features.scaling(self.features.plain() + steep)
 
     def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
-        return self._with_contexts(self.scaling(), (8,) if hidden is None else hidden, 2, rng)
+        return with_contexts(self.scaling(), (8,) if hidden is None else hidden, 2, 0, rng)
 
     def founder(
         self, rng: np.random.Generator, hidden: Sequence[int] | None = None, scale: float = 1.0
     ) -> Genome:
-        hidden = scaled(rng.choice([16, 20, 24], 2), scale) if hidden is None else hidden
-        contexts = max(1, round(rng.choice(self.contexts) * scale))
+        hidden = scaled(rng.choice(WIDTHS, 2), scale) if hidden is None else hidden
+        mix = rng.choice(self.mixes) if self.most_linear else (rng.choice(self.contexts), 0)
+        contexts, linear = (count and max(1, round(count * scale)) for count in map(int, mix))
         scaling = self.scaling(int(rng.choice(self.knots) * scale**2))
-        return self._with_contexts(scaling, hidden, contexts, rng)
+        return with_contexts(scaling, hidden, contexts, min(linear, self.most_linear), rng)
 
-    def _episodes(
-        self, genome: Genome, units: Members, samples: int, varied: float = 0.0, noise: float = 0.0
-    ) -> SampleEpisodes:
-        rows = units.rows
-        support = lane_blocks(-(-samples // LANES), rows.shape[1] + 1, genome.weights)
-        query = lane_blocks(1, rows.shape[1] + 1, genome.weights)
-        return SampleEpisodes(rows, units.starts, samples, varied, noise, support, query)
-
-    def episodes(self, genome: Genome, rng: np.random.Generator) -> SampleEpisodes:
-        return self._episodes(genome, self.training, self.settings.samples, varied=VARIED)
+    def episodes(self, genome: Genome, rng: np.random.Generator) -> Any:
+        members, samples = self.training, self.settings.samples
+        if genome.linear_contexts:
+            return context_episodes(
+                genome.net, members.rows, members.spans, samples, VARIED, EMPHASIS
+            )
+        return _episodes(genome, members, samples, varied=VARIED)
 
     def validate(self, genome: Genome) -> float:
-        """Mostly the error from the set number of samples; also from one, and from noisy ones."""
-        units, samples = self.validation, self.settings.samples
-        episodes = min(
-            self.meta_training.batches * self.meta_training.episodes // 3, 100 * len(units)
+        """Mostly the error from the set number of samples; also from none, one, or awkward ones."""
+        if genome.linear_contexts:
+            weights, trials = zip(*self._criteria, strict=True)
+            errors = [each.error(genome, self.settings.steps) for each in trials]
+            return float(np.exp(np.average(np.log(errors), weights=weights)))
+        members, samples, usual = self.validation, self.settings.samples, self.meta_training
+        count = min(
+            usual.batches * usual.episodes // VALIDATION_SHARE, EPISODES_EACH * len(members)
         )
+        noisy = _episodes(genome, members, samples, noise=HEAVY_NOISE)
         criteria = [
-            Criterion(self._episodes(genome, units, samples), episodes, UNADAPTED, 1.0),
-            Criterion(self._episodes(genome, units, 1), episodes // 5, 0.0, ONE_SAMPLE),
-            Criterion(
-                self._episodes(genome, units, samples, noise=HEAVY_NOISE), episodes // 5, 0.0, NOISY
-            ),
+            Criterion(_episodes(genome, members, samples), count, UNADAPTED, 1.0),
+            Criterion(_episodes(genome, members, 1), count // LESSER_SHARE, 0.0, ONE_SAMPLE),
+            Criterion(noisy, count // LESSER_SHARE, 0.0, NOISY),
         ]
         return self._fitness(genome, genome.genes, criteria, RandomStream.VALIDATION.rng(0))
 
+    @cached_property
+    def _criteria(self) -> list[tuple[float, Trials]]:
+        members, samples, rng = (
+            self.validation,
+            self.settings.samples,
+            RandomStream.VALIDATION.rng(0),
+        )
+        count = int(np.clip(TRIALS_EACH * len(members), *TRIALS))
+        lesser = max(count // LESSER_SHARE, min(len(members), count))
+        criteria = [
+            (1.0, members.trials(samples, count, rng, LANES)),
+            (UNADAPTED, members.trials(0, min(len(members), lesser), rng, LANES)),
+            (ONE_SAMPLE, members.trials(1, lesser, rng, LANES)),
+            (
+                self.first_rows_weight,
+                members.first_trials(samples, lesser, self.features.first, LANES),
+            ),
+        ]
+        return [(weight, Trials.of(trials)) for weight, trials in criteria if weight]
+
+    @property
+    def validation_trials(self) -> Trials:
+        return self._criteria[0][1]
+
+    def card_fields(self, winner: Genome) -> dict[str, Any]:
+        fields: dict[str, Any] = {"codings": self.codings}
+        if winner.linear_contexts:
+            fields["calibration"] = calibration(self._validated(winner), self.settings.steps)
+        return fields
+
+    def splits(self) -> Sequence["Labelled"]:
+        """What each of the `held_out` models trained and validated on."""
+        return [self]
+
+    def _validated(self, winner: Genome) -> list[tuple[Genome, Trials]]:
+        return [(winner, self.validation_trials)]
+
+    def held_out(self, model: Model, seed: int) -> scores.HeldOut:
+        return [(model, self.unseen(seed))]
+
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
-        units, samples, steps = self.unseen(seed), self.settings.samples, self.settings.steps
-        trials = units.trials(samples, TEST_EPISODES, RandomStream.TEST.rng(seed, 1))
-        before, after = np.mean([_errors(model, *trial, steps) for trial in trials], axis=0)
-        scores = {"mse": after.mean(), "mse_unadapted": before.mean()}
-        if len(self.outputs) > 1:
-            for name, errors in {"mse_by_target": after, "mse_unadapted_by_target": before}.items():
-                scores[name] = dict(zip(self.outputs, errors.tolist(), strict=True))
-        samples, count = units.usual_samples(samples), min(len(units), TEST_EPISODES)
-        return {**scores, "samples": samples, "steps": steps, "units": count}
+        return scores.test(self.held_out(model, seed), self.protocol(seed))
+
+    def protocol(self, seed: int) -> scores.Protocol:
+        return scores.Protocol(
+            self.settings.samples, self.settings.steps, self.features.first, seed
+        )
 
     def report(self, page: Page, model: Model) -> None:
-        from evolve.problems.labelled import curves, findings
+        from evolve.problems.labelled.findings import add_findings
 
-        findings.add_findings(page, model, curves.measure(self, model))
+        add_findings(page, self, model)
 
 
-def _errors(model: Model, support: Array, query: Array, steps: int) -> list[Array]:
-    """ONNX Runtime's mean squared error in each target, before and after adaptation."""
-    x, y = np.split(query, [len(model.inputs)], axis=1)
-    units = None, model.runtime.bind(model.learn(support, steps))
-    predictions = (model.runtime.predict(model.check_inputs(x), unit) for unit in units)
-    return [np.square(predicted - y, dtype=float).mean(axis=0) for predicted in predictions]
+def _episodes(
+    genome: Genome, members: Members, samples: int, varied: float = 0.0, noise: float = 0.0
+) -> SampleEpisodes:
+    rows = members.rows
+    support = lane_blocks(-(-samples // LANES), rows.shape[1] + 1, genome.weights)
+    query = lane_blocks(1, rows.shape[1] + 1, genome.weights)
+    return SampleEpisodes(rows, members.spans, samples, varied, noise, support, query)

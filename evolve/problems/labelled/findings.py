@@ -1,79 +1,197 @@
-"""The report's results for labelled samples."""
+"""The report's results for labelled samples: the winner beside a mixed-effects model."""
 
+from typing import NamedTuple
+
+import numpy as np
 from matplotlib.figure import Figure
+from scipy.special import stdtrit
 
 from evolve.model import Model
 from evolve.pages import plots
 from evolve.pages.page import Page, as_text
-from evolve.problems.labelled.curves import Curve, Curves
+from evolve.problems.labelled.family import Labelled
+from evolve.problems.labelled.mixed_effects import TEXTBOOK, is_tractable, mixed_model
+from evolve.problems.labelled.scores import Errors, HeldOut, Protocol, measure, standard_error
+from evolve.shapes import Array
 
-WORTHWHILE = 0.95  # adaptation must leave less than this share of the error
-FEW_UNITS, DRAWN_TARGETS = 5, 8
+WORTHWHILE = 0.95  # a model must leave less than this share of another's error to count as better
+SURE = 0.95  # and the test units must show that with this confidence
+DRAWN_TARGETS, WORST_UNITS = 8, 5
+CURVE_TRIALS, SAMPLES, STEPS = 200, (1, 2, 3, 5, 10, 20, 40), (0, 1, 2, 3, 5, 10, 20, 50)
+BASELINE_CONTEXTS = 16
+WAYS = {"random rows": False, "first rows": True}
+MIXED = "mixed-effects model"
 
 
-def add_findings(page: Page, model: Model, curves: Curves) -> None:
-    scores = model.card.scores
-    after = scores.get("mse_by_target") or {model.outputs[0]: scores["mse"]}
-    before = scores.get("mse_unadapted_by_target") or {model.outputs[0]: scores["mse_unadapted"]}
-    for target, name in enumerate(model.outputs):
-        page.verdict(*_judge(name, before[name], after[name], curves, target))
-    few = " So few units make these figures rough." if scores["units"] < FEW_UNITS else ""
+class _Curves(NamedTuple):
+    """Mean squared errors of each target."""
+
+    unadapted: Array
+    by_samples: dict[tuple[str, str], dict[int, Array]]  # by model and way
+    by_steps: dict[int, Array]
+
+
+def add_findings(page: Page, problem: Labelled, model: Model) -> None:
+    protocol, scores = problem.protocol(0), model.card.scores
+    models = {"adapted net": problem.held_out(model, 0)}
+    models[MIXED] = _baseline(problem, models["adapted net"])
+    errors = {
+        (name, way): measure(held_out, protocol, first)
+        for name, held_out in models.items()
+        for way, first in WAYS.items()
+    }
+    curves, ours = (
+        _curves(models, protocol, scores["samples"]),
+        errors["adapted net", "random rows"],
+    )
+    for k, name in enumerate(model.outputs):
+        page.verdict(*_judge(name, k, errors, curves))
+    whose = (
+        "Cross-validated: each unit is scored by a twin of the winner that never trained on it. "
+        "The winner was picked on these units too, so the scores are a little optimistic."
+        if problem.folds
+        else "The exported file in ONNX Runtime, on units that the search never saw."
+    )
     page.table(
-        ["Target", "Unadapted MSE", "Adapted MSE", "Unadapted RMSE", "Adapted RMSE"],
-        [[n, before[n], after[n], before[n] ** 0.5, after[n] ** 0.5] for n in model.outputs],
-        f"The exported file in ONNX Runtime, adapted in {scores['steps']} steps on random rows and "
-        "judged on other rows, of units that the search never saw "
-        f"(units: {scores['units']:,}).{few}",
+        [
+            "Target",
+            "Adapted on",
+            "Unadapted MSE",
+            "Mixed-effects MSE",
+            "Adapted MSE",
+            "Adapted RMSE",
+            "90% intervals hold",
+        ],
+        [_row(name, k, way, errors) for k, name in enumerate(model.outputs) for way in WAYS],
+        f"{whose} Units: {len(ours.names):,}. Each adapts on {scores['samples']} rows in "
+        f"{scores['steps']} steps, and is judged on others. Its first rows are those with the "
+        f"lowest {model.inputs[protocol.first]}. ± is the standard error over units.",
     )
-    for target, name in enumerate(model.outputs[:DRAWN_TARGETS]):
-        page.figure(
-            _curves_figure(curves, target),
-            f"The error in {name}, on {curves.draws} further draws of a held-out unit.",
-        )
+    for k, name in enumerate(model.outputs[:DRAWN_TARGETS]):
+        page.figure(_figure(curves, k), f"The error in {name}, on further draws of those units.")
+    relative = np.mean(ours.after / np.square(model.genome.output_scales, dtype=float), axis=1)
+    page.table(
+        ["Worst units", "Share of all error", "Adapted RMSE", "Unadapted RMSE"],
+        [
+            [
+                str(ours.names[u]),
+                f"{relative[u] / (relative.sum() or 1):.1%}",
+                *(np.sqrt(e[u]).tolist() for e in (ours.after, ours.before)),
+            ]
+            for u in np.argsort(-relative)[:WORST_UNITS]
+        ],
+    )
     page.paragraph(
-        "The baselines add an offset: their mean error on the unit's samples. The pooled "
-        "regression is a ridge fit of Gaussian bumps to the training units, with no net in it."
+        f"The {MIXED} is what a statistician would fit to the same training units: a line or a "
+        "spline in each input, with correlated random coefficients for each unit, by EM. The best "
+        "of seven forms on validation is shown."
     )
 
 
-def _judge(name: str, before: float, after: float, curves: Curves, k: int) -> tuple[str, bool]:
+def _baseline(problem: Labelled, held_out: HeldOut) -> HeldOut:
+    features, splits, card = problem.features, problem.splits(), held_out[0][0].card
+    most = max(1, min(BASELINE_CONTEXTS, 300 // features.outputs))
+    fits = [
+        [mixed_model(features, split.training, design, 0, most) for split in splits]
+        for design in TEXTBOOK[: None if is_tractable(features) else 1]
+    ]
+    losses = [sum(s.validate(net) for s, net in zip(splits, nets, strict=True)) for nets in fits]
+    pairs = zip(fits[int(np.nanargmin(losses))], held_out, strict=True)
+    return [(Model.from_genome(net, card), members) for net, (_, members) in pairs]
+
+
+def _curves(models: dict[str, HeldOut], protocol: Protocol, samples: int) -> _Curves:
+    ours, brief = models["adapted net"], protocol._replace(trials=CURVE_TRIALS)
+    room = max(samples, ours[0][1].usual_samples(2 * SAMPLES[-1]) // 2)
+    counts = sorted({samples, *(count for count in SAMPLES if count <= room)})
+    by_samples = {
+        (name, way): {
+            count: measure(held_out, brief._replace(samples=count), first).after.mean(axis=0)
+            for count in counts
+        }
+        for name, held_out in models.items()
+        for way, first in WAYS.items()
+    }
+    plastic = ours[0][0].size["plastic_weights"]
+    by_steps = {
+        steps: measure(ours, brief._replace(steps=steps)).after.mean(axis=0)
+        for steps in sorted({protocol.steps, *STEPS} if plastic else ())
+    }
+    return _Curves(measure(ours, brief).before.mean(axis=0), by_samples, by_steps)
+
+
+def _is_better(ours: Array, theirs: Array) -> bool:
+    """By a margin, and by more than the choice of test units explains."""
+    doubt = stdtrit(len(ours) - 1, SURE) * standard_error(theirs - ours)
+    return bool(ours.mean() < WORTHWHILE * theirs.mean() and np.mean(theirs - ours) > doubt)
+
+
+def _judge(
+    name: str, k: int, errors: dict[tuple[str, str], Errors], curves: _Curves
+) -> tuple[str, bool]:
     """What to say of target k, and whether it is good news."""
-    change = f"from {as_text(before)} to {as_text(after)}"
-    if not after < WORTHWHILE * before:
+    random, first = (errors["adapted net", way] for way in WAYS)
+    before, after, mixed = (
+        random.before[:, k],
+        random.after[:, k],
+        errors[MIXED, "random rows"].after[:, k],
+    )
+    change = (
+        f"it takes the mean squared error from {as_text(before.mean())} to {as_text(after.mean())}"
+    )
+    if not after.mean() < WORTHWHILE * before.mean():
         return (
-            f"Adaptation does not help for {name}: it takes the mean squared error {change}. The "
-            "units may differ too little beside the noise, or the search may have been too short.",
+            f"Adaptation does not help for {name}: {change}. The units may differ too little "
+            "beside the noise, or the search may have been too short.",
             False,
         )
-    text = f"Adaptation helps for {name}: it takes the mean squared error {change}"
-    ours = curves.by_samples[curves.samples][k]
-    error, rival = min((c[curves.samples][k], name) for name, c in curves.baselines.items())
-    if not ours < WORTHWHILE * error:
-        return f"{text}. But a simple baseline, {rival}, does as well or better.", False
-    text += f". The better simple baseline, {rival}, leaves {as_text(error / ours)} times as much."
-    if worse := [n for n, found in curves.by_samples.items() if found[k] > curves.unadapted[k]]:
+    text, good = f"Adaptation helps for {name}: {change}. ", _is_better(after, mixed)
+    if good:
+        text += f"A {MIXED} leaves {as_text(mixed.mean() / after.mean())} times as much."
+    elif _is_better(mixed, after):
+        text += f"But a {MIXED} is better, with {as_text(mixed.mean())}."
+    else:
+        text += f"But a {MIXED} is as good, as far as these units can tell: "
+        text += f"it leaves {as_text(mixed.mean())}."
+    if first.after[:, k].mean() > first.before[:, k].mean():
+        text += " Adapting to a unit's first rows alone is worse than not adapting."
+    by_samples = curves.by_samples["adapted net", "random rows"]
+    if worse := [count for count, found in by_samples.items() if found[k] > curves.unadapted[k]]:
         text += f" With too few samples ({as_text(worse)}), it is worse than no adaptation."
-    return text, True
+    return text, good
 
 
-def _curves_figure(curves: Curves, target: int) -> Figure:
-    def points(curve: Curve) -> tuple[list[int], list[float]]:
-        return list(curve), [errors[target] for errors in curve.values()]
+def _row(name: str, k: int, way: str, errors: dict[tuple[str, str], Errors]) -> list[str]:
+    def estimate(by_unit: Array) -> str:
+        doubt = standard_error(by_unit)
+        return as_text(by_unit.mean()) + (f" ± {as_text(doubt, 2)}" if np.isfinite(doubt) else "")
 
-    figure, (left, right) = plots.new_figure(2, height=3.8)
-    right.sharey(left)
-    left.plot(*points(curves.by_samples), "o-", color=plots.BLUE, label="adapted net")
-    right.plot(*points(curves.by_steps), "o-", color=plots.BLUE)
-    left.axhline(curves.unadapted[target], color=plots.ORANGE, label="unadapted net")
-    right.axhline(curves.unadapted[target], color=plots.ORANGE)
-    for (name, curve), colour in zip(curves.baselines.items(), plots.COLOURS[2:], strict=False):
-        left.plot(*points(curve), ".--", color=colour, label=name)
-        right.axhline(curve[curves.samples][target], linestyle="--", color=colour)
-    left.set(title="Error against samples", xlabel="samples", ylabel="mean squared error")
-    right.set(title=f"Error against steps (samples: {curves.samples})", xlabel="iRprop+ steps")
-    for axes, curve in ((left, curves.by_samples), (right, curves.by_steps)):
+    before, after, coverage = (part[:, k] for part in errors["adapted net", way][:3])
+    held = "–" if np.isnan(coverage).any() else f"{estimate(100 * coverage)}%"
+    mixed = errors[MIXED, way].after[:, k]
+    return [name, way, *map(estimate, (before, mixed, after)), as_text(after.mean() ** 0.5), held]
+
+
+def _figure(curves: _Curves, k: int) -> Figure:
+    figure, panels = plots.new_figure(2 + bool(curves.by_steps), height=3.8)
+    for axes, way in zip(panels, WAYS, strict=False):
+        for name, style, colour in (("adapted net", "o-", plots.BLUE), (MIXED, ".--", plots.GREEN)):
+            curve = curves.by_samples[name, way]
+            axes.plot(list(curve), [e[k] for e in curve.values()], style, color=colour, label=name)
+        axes.set(title=f"From {way}", xlabel="samples")
         plots.log_scale(axes, "x")
         axes.set_xticks(list(curve))
-    plots.log_scale(left)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    for axes in panels[2:]:
+        axes.plot([e[k] for e in curves.by_steps.values()], "o-", color=plots.BLUE)
+        axes.set_xticks(range(len(curves.by_steps)), list(map(str, curves.by_steps)))
+        axes.set(title="Against steps", xlabel="iRprop+ steps")
+    for axes in panels:
+        axes.axhline(curves.unadapted[k], color=plots.ORANGE, label="unadapted net")
+        axes.sharey(panels[0])
+    panels[0].set_ylabel("mean squared error")
+    panels[0].autoscale(axis="y")
+    plots.log_scale(panels[0])
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
+    )
     return figure

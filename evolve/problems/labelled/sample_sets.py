@@ -9,8 +9,15 @@ import numpy as np
 from evolve.adapt.squared_error import error_gradient, learn_samples
 from evolve.errors import InputError
 from evolve.net.genome import Genome
-from evolve.options import RandomStream
-from evolve.problems.task_sets import PROBLEMS, STEP_SIZE, DataSets, Rng, TaskSet, with_step_size
+from evolve.problems.task_sets import (
+    PAPER_PROBLEMS,
+    STEP_SIZE,
+    DataSets,
+    Rng,
+    TaskSet,
+    with_step_size,
+)
+from evolve.seeds import RandomStream
 from evolve.shapes import Array
 
 if TYPE_CHECKING:
@@ -29,13 +36,13 @@ class SampleSets(TaskSet):
     def drawn(cls, problem: "Labelled", count: int | None) -> Self:
         """Five members, or as many small ones as hold the same number of rows."""
         rng = RandomStream.TRAINING.rng(0, 1)
-        units = problem.at_least(count or PROBLEMS, 4 * ROWS, rng)
+        units = problem.at_least(count or PAPER_PROBLEMS, 4 * ROWS, rng)
         if count and count > len(units):
             raise InputError(f"problems = {count}, but there are only {len(units)} training units")
         chosen = [
             units[u][: 4 * ROWS] for u in rng.permutation(len(units))[: count or MOST_PROBLEMS]
         ]
-        enough = 1 + np.searchsorted(np.cumsum([*map(len, chosen)]), PROBLEMS * 4 * ROWS)
+        enough = 1 + np.searchsorted(np.cumsum([*map(len, chosen)]), PAPER_PROBLEMS * 4 * ROWS)
         return cls(problem, [DataSets.of(rows) for rows in chosen[: count or enough]])
 
     def founder(self, rng: Rng, hidden: Sequence[int]) -> Genome:

@@ -7,11 +7,13 @@ from pydantic import Field
 
 from evolve.errors import InputError
 from evolve.kernels.lanes import LANES
-from evolve.options import RandomStream
+from evolve.precision import precision_for
 from evolve.problems.base import MetaTraining
 from evolve.problems.labelled.family import Labelled, LabelledSettings
-from evolve.problems.labelled.members import TEST_EPISODES, TEST_ROWS, Members
-from evolve.shapes import Array, precision_for
+from evolve.problems.labelled.members import QUERY_ROWS, Members
+from evolve.problems.labelled.scores import TEST_TRIALS
+from evolve.seeds import RandomStream
+from evolve.shapes import Array
 
 MAX_CELLS = 500_000_000
 SPARE = 20  # members, since a user's may fail now and then
@@ -41,9 +43,9 @@ class Sampled(Labelled):
         """The inputs and targets of `n` random samples from one random member."""
 
     def unseen(self, seed: int) -> Members:
-        rows = max(self.settings.samples, LANES) + TEST_ROWS
+        rows = max(self.settings.samples, LANES) + QUERY_ROWS
         return self.members(
-            min(self.settings.members, TEST_EPISODES), rows, RandomStream.TEST.rng(seed, 0)
+            min(self.settings.members, TEST_TRIALS), rows, RandomStream.TEST.rng(seed, 0)
         )
 
     def at_least(self, count: int, rows: int, rng: np.random.Generator) -> Members:

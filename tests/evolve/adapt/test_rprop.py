@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from evolve.adapt.squared_error import learn_samples
-from evolve.net.genome import Feature, Scaling
+from evolve.net.scaling import Feature, Scaling
 from tests.nets import random_genome, random_rows, reference, reference_error
 
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evolve.adapt.squared_error import error_gradient
-from evolve.net.genome import Feature, Scaling
 from evolve.net.predict import predict
+from evolve.net.scaling import Feature, Scaling
 from tests.nets import finite_differences, random_genome, random_rows, reference, reference_error
 
 seeds = st.integers(0, 2**32)

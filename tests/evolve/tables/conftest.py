@@ -4,6 +4,7 @@ import pytest
 
 from evolve.tables.header import Columns
 from evolve.tables.measurements import read_table
+from evolve.tables.split import Split
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def read(tmp_path):
             source = tmp_path / "t.csv"
         columns = Columns(**{"unit": "cell", "target": "capacity"} | settings)
         given = source if isinstance(source, pd.DataFrame) else str(source)
-        return read_table(given, columns, (0.15, 0.15))
+        return read_table(given, columns, Split((0.15, 0.15)))
 
     return read
 

@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 
-from evolve.tables.split import TEST, assign, shuffled
+from evolve.tables.split import TEST, Split, shuffled
 
 
 @pytest.mark.parametrize(("units", "sizes"), [(3, [1, 1, 1]), (4, [2, 1, 1]), (100, [70, 15, 15])])
 def test_shares(units, sizes):
-    assert np.bincount(assign(units, (0.15, 0.15))).tolist() == sizes
+    assert np.bincount(Split((0.15, 0.15)).assign(units)).tolist() == sizes
 
 
 @pytest.mark.parametrize("period", range(2, 11))
 def test_held_out_units_follow_no_period_in_the_names(period):
-    held_out = np.flatnonzero(assign(600, (0.15, 0.15)) == TEST)
+    held_out = np.flatnonzero(Split((0.15, 0.15)).assign(600) == TEST)
     assert np.bincount(held_out % period, minlength=period).min() > 0.6 * 90 / period
 
 

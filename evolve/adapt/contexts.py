@@ -1,0 +1,202 @@
+"""Linear contexts: y = f + Φ·c + σ·ε with c ~ N(0, I), solved exactly.
+
+With a = Φ/σ and m = (y − f)/σ for each measurement, c has the precision P = I + Σ a·aᵀ and the mean
+P⁻¹·Σ a·m. P is too ill-conditioned for float32, so all of this is in float64.
+"""
+
+from math import log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from evolve.kernels.jit import allocating, implements, inline, lane_blocks, lane_rows, routine
+from evolve.kernels.lanes import Lanes, exp2, put, row, total, zero
+from evolve.net.genome import Links, Net
+from evolve.net.passes import (
+    LOG2_E,
+    Work,
+    backward,
+    collect,
+    expected,
+    forward,
+    head,
+    objective,
+)
+from evolve.shapes import Array
+
+# Of σ, on the net's own scale. Under the first, a float32 net's rounding would pass for signal.
+LEAST_NOISE, MOST_NOISE = 1e-4, 10.0
+_LOG_LEAST, _LOG_MOST = log(LEAST_NOISE), log(MOST_NOISE)
+# The rows of a design that follow the basis.
+MISS, NOISE, MEAN, EXTRA_ROWS = range(4)
+
+
+class Posterior(NamedTuple):
+    """`gram` is the lower triangle of Σ (a, m)·(a, m)ᵀ. The covariance is rootᵀ·root."""
+
+    gram: Array
+    precision: Array  # of the prior, which is diagonal
+    root: Array
+    mean: Array
+
+
+@allocating
+def new_posterior(size: int) -> Posterior:
+    buffer = np.zeros((2 * size + 3, size + 1))
+    buffer[0] = 1.0
+    return Posterior(buffer[2 : size + 3], buffer[0], buffer[size + 3 :], buffer[1])
+
+
+@routine
+def solve(posterior: Posterior, size: int, noise: float) -> tuple[float, float]:
+    """Fill in the first `size` contexts, for measurements whose variance is `noise` · σ².
+
+    Returns the χ² of the measurements with the contexts integrated out, and det P's half log.
+    """
+    gram, precision, root, mean = posterior
+    last, weight, volume = len(gram) - 1, 1.0 / noise, 0.0
+    misfit = weight * gram[last, last]
+    for i in range(size):
+        # Row i of Cholesky's factor L goes into `mean`, and gives row i of L⁻¹.
+        pivot = precision[i] + weight * gram[i, i]
+        for j in range(i):
+            value = 0.0
+            for k in range(j + 1):
+                value += root[j, k] * gram[i, k]
+            mean[j] = weight * value
+            pivot -= mean[j] * mean[j]
+        inverse = 1.0 / sqrt(max(pivot, precision[i]))
+        volume -= log(inverse)
+        for k in range(i):
+            root[i, k] = 0.0
+        for j in range(i):
+            for k in range(j + 1):
+                root[i, k] -= inverse * mean[j] * root[j, k]
+        root[i, i] = inverse
+    for i in range(size):
+        mean[i] = 0.0
+    for i in range(size):
+        value = 0.0
+        for k in range(i + 1):
+            value += root[i, k] * gram[last, k] * weight
+        misfit -= value * value
+        for k in range(i + 1):
+            mean[k] += root[i, k] * value
+    return max(misfit, 0.0), volume
+
+
+class Measurements(NamedTuple):
+    """A task: to explain the support set. A design has one block for each block and output."""
+
+    blocks: Array  # as `Samples` has them
+    count: int  # type: ignore[assignment]
+    design: Array  # the basis, then MISS, NOISE and MEAN
+    support: Array  # 1 in the lanes of a design's block that count
+    inherited: Array  # the MISS and NOISE of the inherited weights
+    fresh: Array  # one flag: whether those are yet to be noted
+    scratch: Array
+    posterior: Posterior
+
+
+@allocating
+def as_measurements(net: Net, blocks: Array, count: int) -> Measurements:
+    size, outputs, wide = net.linear_contexts, len(net.output_scales), np.zeros(1)
+    designs = len(blocks) * outputs
+    support = lane_rows(designs, wide)
+    for index in range(designs):
+        put(support, index, row(blocks[index // outputs], blocks.shape[1] - 1))
+    return Measurements(
+        blocks,
+        count,
+        lane_blocks(designs, size + EXTRA_ROWS, wide),
+        support,
+        lane_blocks(designs, 2, wide),
+        np.ones(1, np.bool_),
+        lane_rows(2 * size + 1, wide),
+        new_posterior(size),
+    )
+
+
+@inline
+def noise_of(log_noise: Lanes) -> Lanes:
+    return exp2(min(max(log_noise, _LOG_LEAST), _LOG_MOST) * LOG2_E)
+
+
+@routine
+def forward_block(task: Measurements, block: int, net: Net, genes: Array, y: Array) -> None:
+    """The one compiled copy of the forward pass that all of this module's callers share."""
+    forward(net, genes, task.blocks[block], y)
+
+
+@routine
+def backward_block(net: Net, genes: Array, wanted: Links, work: Work) -> None:
+    backward(net, genes, work.y, wanted, work, None)
+
+
+@routine
+def fill_design(task: Measurements, blocks: int, net: Net, genes: Array, y: Array) -> None:
+    """Of the first `blocks`, and leave the last of them in `y`."""
+    size, outputs = net.linear_contexts, len(net.output_scales)
+    for block in range(blocks):
+        forward_block(task, block, net, genes, y)
+        for k in range(outputs):
+            index, first = block * outputs + k, head(net, k)
+            design, target = task.design[index], task.blocks.shape[1] - 1 - outputs + k
+            for j in range(size):
+                put(design, j, row(y, first + 2 + j))
+            put(design, size + MISS, row(task.blocks[block], target) - expected(net, genes, y, k))
+            put(design, size + NOISE, noise_of(row(y, first + 1)))
+            put(design, size + MEAN, row(y, first))
+            if task.fresh[0]:
+                put(task.inherited[index], MISS, row(design, size + MISS))
+                put(task.inherited[index], NOISE, row(design, size + NOISE))
+    task.fresh[0] = False
+
+
+@routine
+def solve_support(task: Measurements, designs: int, size: int, noises: Array, at: int) -> float:
+    """Solve for the support set, whose σ is in row `at` of the blocks `noises`. Returns its χ²."""
+    gram, scratch = task.posterior.gram, task.scratch
+    for index in range(designs):
+        weight = row(task.support, index) / row(noises[index], at)
+        for i in range(size + 1):
+            a = weight * row(task.design[index], i)
+            put(scratch, i, a)
+            for j in range(i + 1):
+                gram[i, j] = total(a * row(scratch, j)) + (gram[i, j] if index else 0.0)
+    return solve(task.posterior, size, 1.0)[0]
+
+
+@inline
+def along(design: Array, vector: Array, size: int) -> Lanes:
+    """Φ · vector."""
+    value = zero(design)
+    for j in range(size):
+        value += vector[j] * row(design, j)
+    return value
+
+
+@implements(objective, Measurements)
+def _misfit(task: Measurements, net: Net, genes: Array, wanted: Links | None, work: Work) -> float:
+    """The mean χ², with the contexts solved anew for these weights. σ stays as it was inherited,
+    or the weights would learn to raise it."""
+    size, outputs, mean = net.linear_contexts, len(net.output_scales), task.posterior.mean
+    blocks, scale = len(task.blocks), 1.0 / (task.count * outputs)
+    fill_design(task, blocks, net, genes, work.y)
+    misfit = solve_support(task, blocks * outputs, size, task.inherited, NOISE)
+    if wanted is not None:
+        for block in range(blocks - 1, -1, -1):
+            if block < blocks - 1:
+                forward_block(task, block, net, genes, work.y)
+            for k in range(outputs):
+                index, first = block * outputs + k, head(net, k)
+                design, noise = task.design[index], row(task.inherited[index], NOISE)
+                left = along(design, mean, size) - row(design, size + MISS)
+                by_mean = left * row(task.support, index) / (noise * noise)
+                put(work.d, first, by_mean)
+                put(work.d, first + 1, 0.0)
+                for j in range(size):
+                    put(work.d, first + 2 + j, by_mean * mean[j])
+            backward_block(net, genes, wanted, work)
+        collect(wanted, work, 2.0 * scale)
+    return scale * misfit

@@ -1,0 +1,113 @@
+"""One adaptation with linear contexts: iRprop+ on the plastic weights, around the exact solve."""
+
+from math import inf, sqrt
+
+import numpy as np
+
+from evolve.adapt.contexts import MEAN, MISS, NOISE, Measurements, as_measurements, fill_design
+from evolve.adapt.explanation import explain, size_of
+from evolve.adapt.rprop import learn, new_rprop
+from evolve.adapt.spread import spreads
+from evolve.adapt.squared_error import as_samples
+from evolve.kernels.jit import allocating, copy, kernel, lane_rows
+from evolve.kernels.lanes import LANES
+from evolve.net.genome import Net, Plasticity
+from evolve.net.passes import belief_gene, new_work
+from evolve.shapes import Array
+
+TRUST = 8.0  # samples' worth, that the family's noise level gets in a unit's error bars
+
+
+@allocating
+def _measurements(task: Measurements, size: int, outputs: int) -> Array:
+    data = np.zeros((task.count * outputs, size + 2 * outputs + 1))
+    for index in range(task.count):
+        lane = index % LANES
+        for k in range(outputs):
+            design, out = task.design[index // LANES * outputs + k], data[index * outputs + k]
+            weight = 1.0 / design[size + NOISE, lane]
+            for j in range(size):
+                out[j] = weight * design[j, lane]
+            out[size + k], out[size + outputs + k] = weight, weight * design[size + MEAN, lane]
+            out[len(out) - 1] = weight * design[size + MISS, lane]
+    return data
+
+
+@kernel
+def fit_unit(
+    net: Net, genes: Array, plasticity: Plasticity, rows: Array, steps: int, stop: Array
+) -> tuple[Array, float, float, int, int, float, float, float]:
+    """The unit's genes; the mean squared error before and after, on the rows that count; how many
+    do not; the row of a change; and the `noise`, `spread` and `shift` of the explanation."""
+    contexts, outputs, learnt = net.linear_contexts, len(net.output_scales), genes.copy()
+    task = as_measurements(net, as_samples(net, rows).blocks, len(rows))
+    plastic = steps > 0 and len(plasticity.step_sizes) > 0
+    again = plastic
+    while True:
+        if plastic:
+            copy(genes, learnt)
+            rprop, work = new_rprop(plasticity, stop), new_work(net, genes)
+            learn(task, None, net, learnt, plasticity, steps, rprop, work)
+        fill_design(task, len(task.blocks), net, learnt, lane_rows(net.nodes, genes))
+        data = _measurements(task, contexts, outputs)
+        found, posterior, kept, change = explain(data, rows[:, :-outputs], contexts)
+        if not again or kept.all():
+            break
+        again = False  # the plastic weights have learnt from rows that do not count
+        for index, counts in enumerate(kept):
+            row, k = index // outputs, index % outputs
+            task.support[row // LANES * outputs + k, row % LANES] = counts
+
+    size, count, ignored = size_of(posterior, contexts, found.shift), 0, 0
+    before = after = 0.0
+    for row in range(len(rows)):
+        ignored += not kept[row * outputs : (row + 1) * outputs].all()
+        for k in range(outputs):
+            if kept[row * outputs + k]:
+                block, values = row // LANES * outputs + k, data[row * outputs + k]
+                miss = values[len(values) - 1]
+                for j in range(size):
+                    miss -= values[j] * posterior.mean[j]
+                before += task.inherited[block, MISS, row % LANES] ** 2
+                after += (miss * task.design[block, contexts + NOISE, row % LANES]) ** 2
+                count += 1
+
+    # A unit that misses by more than its σ says, or by less, has error bars to match.
+    factor, at = sqrt((TRUST + found.misfit) / (TRUST + count)), belief_gene(net)
+    for i in range(size):
+        learnt[at + i] += posterior.mean[i]
+    at += len(posterior.root)
+    for i in range(len(posterior.root)):
+        for j in range(i + 1):
+            learnt[at] = factor * posterior.root[i, j] if i < size else 0.0
+            at += 1
+    learnt[at] = factor * sqrt(found.noise)
+    sound = found.cost < inf and np.isfinite(learnt).all()
+    before = before / count if sound else inf
+    return learnt, before, after / count, ignored, change, found.noise, found.spread, found.shift
+
+
+@kernel
+def try_out(
+    net: Net, genes: Array, plasticity: Plasticity, rows: Array, cuts: Array, steps: int
+) -> Array:
+    """Adapt to `rows[a:b]` and predict `rows[b:c]`, for each (a, b, c) of `cuts`. Gives the miss
+    and the predicted σ, (2, query rows, outputs), on the net's own scale."""
+    outputs, stop, done = len(net.output_scales), np.zeros(1, np.bool_), 0
+    inputs, found = rows.shape[1] - outputs, np.zeros((2, len(rows), outputs))
+    for a, b, c in cuts:
+        unit = fit_unit(net, genes, plasticity, rows[a:b], steps, stop)[0] if b > a else genes
+        x = np.empty((c - b, inputs), genes.dtype)
+        for index in range(c - b):
+            copy(rows[b + index, :inputs], x[index])
+        for index, terms in enumerate(spreads(net, unit, x)):
+            for k in range(outputs):
+                target = (rows[b + index, inputs + k] - net.output_offsets[k]) / net.output_scales[
+                    k
+                ]
+                variance = 0.0
+                for term in terms[k, 1:]:
+                    variance += term * term
+                found[0, done, k], found[1, done, k] = target - terms[k, 0], sqrt(variance)
+            done += 1
+    return found[:, :done]

@@ -1,0 +1,65 @@
+"""Reading a table for a model that exists: its columns by name, coded as the model codes them."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evolve.errors import InputError
+from evolve.model import Model
+from evolve.shapes import Array
+from evolve.tables.cells import Reader
+from evolve.tables.header import Columns, counted, listed
+from evolve.tables.sources import Sheet, open_sheet
+from evolve.tables.split import shuffled
+from evolve.tables.unit_names import NO_UNIT, number_units
+
+
+class Rows(NamedTuple):
+    """All that are not empty, in the file's order."""
+
+    sheet: Sheet
+    values: Array
+    complete: Array  # whether a row has all of its values
+    units: Array
+    names: pd.Index  # of the units; with no unit column, all rows are of one called ""
+    notes: list[str]
+
+
+def read_rows(path: str, model: Model, columns: Columns) -> Rows:
+    """`columns.target` names the columns to read."""
+    try:
+        sheet = open_sheet(path, columns, verbatim=True)
+        header, cells = sheet.header, sheet.cells.dropna(how="all")
+        notes = header.notes
+        reader, parts = Reader(sheet.notation, columns.missing, notes), []
+        for name, column in zip(columns.target, header.targets, strict=True):
+            if (coding := model.codings.get(name)) and columns.day_first is not None:
+                coding = coding.model_copy(update={"day_first": columns.day_first})
+            parts.append(reader.values(reader.filled(cells[column]), name, coding))
+        units, names = np.zeros(len(cells), int), pd.Index([""])
+        if header.units:
+            units, names = number_units(cells[header.units], notes)
+    except InputError as error:
+        raise InputError(f"{Path(path)}: {error}") from None
+    values = np.column_stack(parts)
+    complete = ~np.isnan(values).any(axis=1)
+    if numbers := cells.index[~complete].tolist():
+        notes.append(f"A value is missing in {counted(len(numbers), 'row')}: {listed(numbers)}.")
+    notes = [f"{Path(path)}: {note}" for note in notes]
+    return Rows(Sheet(header, cells, sheet.notation), values, complete, units, names, notes)
+
+
+def read_units(path: str, model: Model, columns: Columns) -> tuple[Array, Array, Array]:
+    """The shuffled rows, the sizes and the names of the units that have two rows or more."""
+    wanted = {"target": model.inputs + model.outputs, "inputs": None}
+    table = read_rows(path, model, columns.model_copy(update=wanted))
+    kept = table.complete & (table.units != NO_UNIT)
+    sizes = np.bincount(table.units[kept], minlength=len(table.names) + 1)
+    kept &= sizes[table.units] > 1
+    if not kept.any():
+        raise InputError(f"{Path(path)} has no unit with two usable rows or more")
+    rows, usable = table.values[kept] + 0.0, np.flatnonzero(sizes > 1)
+    rows = rows[shuffled(table.units[kept], rows)].astype(model.dtype)
+    return rows, sizes[usable], table.names[usable].to_numpy(object)
