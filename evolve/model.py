@@ -179,17 +179,17 @@ class Model:
 
     def sample_rows(self, x: ArrayLike, y: ArrayLike) -> Array:
         """Labelled samples as rows of a window."""
-        return self._rows("labelled samples", (self._coded(x), y))
+        return self._rows("samples", "labelled samples", (self._coded(x), y))
 
     def transition_rows(
         self, observations: ArrayLike, actions: ArrayLike, next_observations: ArrayLike
     ) -> Array:
         """Transitions as rows of a window."""
-        return self._rows("transitions", (observations, actions, next_observations))
+        return self._rows("transitions", "transitions", (observations, actions, next_observations))
 
-    def _rows(self, data: str, given: tuple[ArrayLike, ...]) -> Array:
+    def _rows(self, kind: str, data: str, given: tuple[ArrayLike, ...]) -> Array:
         adapter = self.adapter
-        if data != adapter.data:
+        if kind != self.learns_from:
             instead = f"adapts to {adapter.data}" if adapter.data else "does not adapt"
             raise InputError(f"this {self.problem} model takes no {data}; it {instead}")
         parts = {
@@ -201,7 +201,7 @@ class Model:
             counts = ", ".join(f"{name} has {len(rows)}" for name, rows in parts.items())
             raise InputError(f"the numbers of rows differ: {counts}")
         if lengths == {0}:
-            raise InputError(f"there are no {data} to adapt to")
+            raise InputError(f"there are no {kind} to adapt to")
         return np.concatenate(list(parts.values()), axis=1, dtype=np.float64)
 
     def learn(self, rows: Array, steps: int) -> Array:

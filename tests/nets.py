@@ -1,9 +1,12 @@
 """Random genomes, and a plain NumPy restatement of what they compute."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from evolve.export.onnx_file import Card
 from evolve.net.genome import Genome
+from evolve.net.scaling import Feature, Scaling
 
 
 def random_genome(seed, dtype="float32", inputs=None, outputs=None, bounded=None):
@@ -39,6 +42,33 @@ def random_genome(seed, dtype="float32", inputs=None, outputs=None, bounded=None
     )
 
 
+def linear_genome(seed, dtype="float64", inputs=2, outputs=1, contexts=3, noise=0.05):
+    """A random net with linear contexts, two plastic contexts and an indicator."""
+    rng = np.random.default_rng(seed)
+    features = [Feature(k, 0.1 * k, 1.0) for k in range(inputs)] + [Feature(0, 0.5, 2.0, True)]
+    features.append(Feature(inputs - 1, 1.0, 1.0, indicator=True))
+    scaling = Scaling(features, rng.normal(size=outputs), rng.uniform(1, 2, outputs), dtype=dtype)
+    genome = scaling.layered([5], rng, 2, linear_contexts=contexts)
+    noises = np.isin(genome.targets, np.arange(genome.first_output + 1, genome.nodes, contexts + 2))
+    weights = np.where(
+        noises, 0.3 * genome.weights + np.log(noise) * (genome.sources == 0), genome.weights
+    )
+    sizes = 0.05 * (np.arange(len(weights)) < 2)
+    return replace(
+        genome.rewired(genome.sources, genome.targets, weights, sizes), pull=0.05, noise=1.0
+    )
+
+
+def linear_parts(genome, x, weights=None):
+    """f, σ and Φ on the net's own scale, from the plain restatement."""
+    heads = genome.nodes - genome.first_output
+    plain = replace(
+        genome, linear_contexts=0, output_offsets=np.zeros(heads), output_scales=np.ones(heads)
+    )
+    head = reference(plain, x, weights).reshape(len(x), len(genome.output_scales), -1)
+    return head[..., 0], np.exp(head[..., 1]), head[..., 2:]
+
+
 def card_for(genome):
     inputs = tuple(f"x{i}" for i in range(genome.columns.max() + 1))
     outputs = tuple(f"y{i}" for i in range(len(genome.output_scales)))
@@ -54,6 +84,7 @@ def reference(genome, x, weights=None):
     """The genome's docstring, in float64."""
     weights = genome.weights if weights is None else weights
     features = (np.asarray(x, float)[:, genome.columns] - genome.offsets) * genome.coefficients
+    features = np.where(genome.is_indicator, features == 0, features)
     y = [np.ones(len(x)), *np.where(genome.squashed, np.tanh(features), features).T]
     for node, slope in enumerate(genome.slopes, genome.first_neuron):
         links = np.flatnonzero(genome.targets == node)

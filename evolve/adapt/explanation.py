@@ -11,19 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from evolve.adapt.contexts import Posterior, new_posterior, solve
-from evolve.kernels.jit import allocating, copy, inline, routine
+from evolve.adapt.meta_training import TINY
+from evolve.kernels.jit import allocating, inline, routine
 from evolve.shapes import Array
 
 # What each explanation costs before any evidence: 3 nats is one unit in twenty, and 7 one in 1,000.
-SCALED, NOISY, WIDE, SHIFTED, OUTLIER, CHANGE = 1.0, 6.0, 6.0, 7.0, 9.0, 9.0
+SCALED, NOISY, WIDE, SHIFTED, CHANGE = 1.0, 6.0, 6.0, 7.0, 9.0
+FIRST_OUTLIER, OUTLIER = 8.5, 5.5  # where there is one, more are likely
 SUSPECT = 16.0  # a squared miss, in variances, from which on leaving its row out is tried
-MASKING = 3  # outliers that may hide each other behind the noise that they seem to show
+MASKING = 3  # tries without a gain, since outliers hide behind the noise that they seem to show
+FEW = 24  # measurements; among so few each sways the rest, so they are left out one at a time
 ITERATIONS = 8  # of MacKay's updates, which by then are within a few per cent
 FREE = 1e6  # the variance that an offset and a gain start from
 LEAST_RUN = 3  # rows on each side of a change; fewer are outliers
 MOST_CHANGES = 8  # in a window, which bounds the work
 JUMP = 25.0  # a squared miss, in variances, that no smooth error of the model explains
-APART = 1.5  # σ between the means of two runs of an input; in a sweep they are 1.7 apart at least
 
 
 class Explanation(NamedTuple):
@@ -150,44 +152,53 @@ def miss_of(measurement: Array, posterior: Posterior, size: int) -> tuple[float,
     return miss, variance
 
 
+@routine
+def _judge(
+    data: Array, kept: Array, posterior: Posterior, size: int, noise: float, misses: Array
+) -> float:
+    """Fill in each squared miss, in variances, as the other `kept` measurements predict it.
+    Returns the cost of those that are not kept, whose misses may be of any order of magnitude."""
+    cost = 0.0
+    for index in range(len(data)):
+        miss, variance = miss_of(data[index], posterior, size)
+        misses[index] = miss * miss / max(noise + (-variance if kept[index] else variance), TINY)
+        if not kept[index]:
+            cost += (OUTLIER if cost else FIRST_OUTLIER) + 0.5 * log(noise + variance + miss * miss)
+    return cost
+
+
 @allocating
 def _without_outliers(data: Array, kept: Array, posterior: Posterior, contexts: int) -> Explanation:
     """Leave out the measurements that the others predict worst, as long as that pays."""
-    count = len(data)
-    trial, (misses, costs) = np.ones(count, np.bool_), np.zeros((2, count))
-    best = found = _best(data, trial, posterior, contexts)
-    copy(trial, kept)
-    paid, out, patience, stale = 0.0, 0, MASKING, False
-    while patience and found.cost < inf:
-        worst, size = 0.0, size_of(posterior, contexts, found.shift)
+    count, patience, stale = len(data), MASKING, False
+    trial, misses, best = (
+        np.ones(count, np.bool_),
+        np.zeros(count),
+        Explanation(inf, 1.0, 1.0, 0.0, 0.0),
+    )
+    while True:
+        cost, noise, spread, shift, misfit = _best(data, trial, posterior, contexts)
+        cost += _judge(data, trial, posterior, size_of(posterior, contexts, shift), noise, misses)
+        stale, patience = not cost < best.cost, patience - 1
+        if not stale:
+            best, patience = Explanation(cost, noise, spread, shift, misfit), MASKING
+            for index in range(count):  # those that were swept out with the wild ones come back
+                kept[index] = trial[index] or misses[index] < SUSPECT
+                stale |= kept[index] != trial[index]
+        worst, left = 0, 0
         for index in range(count):
-            misses[index] = 0.0
-            if trial[index]:
-                miss, variance = miss_of(data[index], posterior, size)
-                rest = max(1.0 - variance / found.noise, 1e-12)
-                misses[index] = miss * miss / (found.noise * rest)
-                costs[index] = (found.noise + miss * miss / rest) / rest
-                worst = max(worst, misses[index])
-        ordinary = found.noise == 1.0 and found.spread == 1.0 and not found.shift
-        if ordinary and worst < SUSPECT:
+            misses[index] *= trial[index]
+            worst = index if misses[index] > misses[worst] else worst
+        if not patience or (misses[worst] < SUSPECT and noise == spread == 1.0 and not shift):
             break
-        limit = worst if worst < SUSPECT else max(SUSPECT, worst / 4)
-        limit = worst if count <= 4 * contexts + 16 else limit  # where each row sways the rest
         for index in range(count):
-            if trial[index] and misses[index] >= limit:
-                trial[index], out = False, out + 1
-                paid += OUTLIER + 0.5 * log(costs[index])
-                limit = inf if limit == worst else limit
-        if 2 * out >= count or not worst > 0.0:
+            trial[index] &= index != worst and (count <= FEW or 2 * misses[index] < misses[worst])
+            left += trial[index]
+        if 2 * left <= count:
             break
-        found, patience, stale = _best(data, trial, posterior, contexts), patience - 1, True
-        if found.cost + paid < best.cost:
-            _, noise, spread, shift, misfit = found
-            best = Explanation(found.cost + paid, noise, spread, shift, misfit)
-            patience, stale = MASKING, False
-            copy(trial, kept)
-    if stale:
-        _best(data, kept, posterior, contexts)
+    if stale and best.cost < inf:
+        _, noise, spread, shift, misfit = _best(data, kept, posterior, contexts)
+        best = Explanation(best.cost, noise, spread, shift, misfit)
     return best
 
 
@@ -248,16 +259,15 @@ def _likeliest_change(data: Array, kept: Array, contexts: int, outputs: int) -> 
 
 @routine
 def _overlap(x: Array, at: int) -> bool:
-    """Whether the rows before and from `at` on have like inputs."""
+    """Whether the rows from `at` on have inputs among those of the earlier ones."""
     for column in range(x.shape[1]):
-        gap = widest = 0.0
-        for start, stop in ((0, at), (at, len(x))):
-            mean = squares = 0.0
-            for index in range(start, stop):
-                value = x[index, column] - x[0, column]
-                mean, squares = mean + value / (stop - start), squares + value**2 / (stop - start)
-            gap, widest = mean - gap, max(widest, squares - mean * mean)
-        if gap * gap > APART**2 * widest:
+        low = high = x[0, column]
+        for index in range(at):
+            low, high = min(low, x[index, column]), max(high, x[index, column])
+        above = below = True
+        for index in range(at, len(x)):
+            above, below = above and x[index, column] >= high, below and x[index, column] <= low
+        if above != below:
             return False
     return True
 

@@ -6,13 +6,12 @@ from evolve.adapt import window
 from evolve.adapt.rprop import NEVER
 from evolve.adapt.samples import SampleAdapter
 from evolve.adapt.spread import spreads
-from evolve.adapt.unit_fit import fit_unit
+from evolve.adapt.unit_fit import NOISIER, fit_unit
 from evolve.adaptation import Adaptation, Health
 from evolve.kernels.jit import entry_point
 from evolve.net.genome import Genome
 from evolve.shapes import Array
 
-NOISIER = 4.0  # times the family's σ; ordinary units of real tables differ by half as much
 UNEXPLAINED = 0.25  # of the targets' variance over the whole family, left as noise
 
 
@@ -21,13 +20,9 @@ class LinearSampleAdapter(SampleAdapter):
         super().__init__(genome, inputs, outputs)
         self._net = genome.net, genome.genes, genome.plasticity
         self._fit_unit = entry_point(fit_unit, *self._net, np.empty((0, 0)), 0, NEVER)
-        self._plain = np.flatnonzero(~genome.squashed & ~genome.is_indicator)[: window.INPUTS]
 
     def keep(self, rows: Array, count: int, stop: Array) -> Array:
-        genome = self.genome
-        if count < window.HIGH * (len(self._plain) + 1):  # then no leverage can be high
-            return rows[-count:]
-        return rows[window.keep(genome.net, genome.genes, self._plain, rows, count, stop)]
+        return rows[window.keep(rows, len(self.parts["x"]), count, stop)]
 
     def spread(self, genes: Array, x: Array) -> Array:
         return spreads(self.genome.net, genes, x)
@@ -35,7 +30,7 @@ class LinearSampleAdapter(SampleAdapter):
     def warm_up(self, x: Array) -> None:
         super().warm_up(x)
         self.spread(self.genome.genes, x)
-        window.keep(*self._net[:2], self._plain, np.zeros((2, self.row_width)), 1, NEVER)
+        self.keep(np.zeros((2, self.row_width)), 1, NEVER)
 
     def _fit(self, rows: Array, steps: int, stop: Array) -> tuple[Array, Adaptation]:
         genes, before, after, ignored, change, noise, spread, shift = self._fit_unit(

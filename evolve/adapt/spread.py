@@ -36,7 +36,7 @@ def spreads(net: Net, genes: Array, x: Array) -> Array:
                 put(terms, 2 + i, term)
                 at += i + 1
             put(terms, 0, expected(net, genes, y, k))
-            put(terms, 1, genes[at] * noise_of(row(y, first + 1)))
+            put(terms, 1, genes[at] * noise_of(row(y, first + 1)) + genes[at + 1])
             for lane in range(count):
                 for i in range(size + 2):
                     out[start + lane, k, i] = terms[i, lane]

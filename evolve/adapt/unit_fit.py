@@ -1,6 +1,7 @@
 """One adaptation with linear contexts: iRprop+ on the plastic weights, around the exact solve."""
 
-from math import inf, sqrt
+from math import exp, inf, sqrt
+from typing import Any
 
 import numpy as np
 
@@ -15,22 +16,25 @@ from evolve.net.genome import Net, Plasticity
 from evolve.net.passes import belief_gene, new_work
 from evolve.shapes import Array
 
+NOISIER = 4.0  # times the family's σ; ordinary units of real tables differ by half as much
+EVEN = 2.0  # nats in favour of even noise, where there is that much more
 TRUST = 8.0  # samples' worth, that the family's noise level gets in a unit's error bars
 
 
 @allocating
-def _measurements(task: Measurements, size: int, outputs: int) -> Array:
-    data = np.zeros((task.count * outputs, size + 2 * outputs + 1))
-    for index in range(task.count):
+def _explained(task: Measurements, x: Array, size: int, outputs: int, even: float) -> Any:
+    """The measurements, their σ, and their explanation. Unless `even` is 0, it is every σ."""
+    data, noises = np.zeros((len(x) * outputs, size + 2 * outputs + 1)), np.empty(len(x) * outputs)
+    for index in range(len(x)):
         lane = index % LANES
         for k in range(outputs):
             design, out = task.design[index // LANES * outputs + k], data[index * outputs + k]
-            weight = 1.0 / design[size + NOISE, lane]
+            noises[index * outputs + k] = noise = even if even else design[size + NOISE, lane]
             for j in range(size):
-                out[j] = weight * design[j, lane]
-            out[size + k], out[size + outputs + k] = weight, weight * design[size + MEAN, lane]
-            out[len(out) - 1] = weight * design[size + MISS, lane]
-    return data
+                out[j] = design[j, lane] / noise
+            out[size + k], out[size + outputs + k] = 1.0 / noise, design[size + MEAN, lane] / noise
+            out[len(out) - 1] = design[size + MISS, lane] / noise
+    return data, noises, explain(data, x, size)
 
 
 @kernel
@@ -40,7 +44,7 @@ def fit_unit(
     """The unit's genes; the mean squared error before and after, on the rows that count; how many
     do not; the row of a change; and the `noise`, `spread` and `shift` of the explanation."""
     contexts, outputs, learnt = net.linear_contexts, len(net.output_scales), genes.copy()
-    task = as_measurements(net, as_samples(net, rows).blocks, len(rows))
+    task, x = as_measurements(net, as_samples(net, rows).blocks, len(rows)), rows[:, :-outputs]
     plastic = steps > 0 and len(plasticity.step_sizes) > 0
     again = plastic
     while True:
@@ -49,8 +53,15 @@ def fit_unit(
             rprop, work = new_rprop(plasticity, stop), new_work(net, genes)
             learn(task, None, net, learnt, plasticity, steps, rprop, work)
         fill_design(task, len(task.blocks), net, learnt, lane_rows(net.nodes, genes))
-        data = _measurements(task, contexts, outputs)
-        found, posterior, kept, change = explain(data, rows[:, :-outputs], contexts)
+        even = 0.0
+        data, noises, (found, posterior, kept, change) = _explained(
+            task, x, contexts, outputs, even
+        )
+        if found.noise > NOISIER**2:  # the unit's own noise need not have the shape of the family's
+            usual = exp(np.log(noises).mean())
+            other = _explained(task, x, contexts, outputs, usual)
+            if other[2][0].cost < found.cost + EVEN:
+                even, (data, noises, (found, posterior, kept, change)) = usual, other
         if not again or kept.all():
             break
         again = False  # the plastic weights have learnt from rows that do not count
@@ -69,7 +80,7 @@ def fit_unit(
                 for j in range(size):
                     miss -= values[j] * posterior.mean[j]
                 before += task.inherited[block, MISS, row % LANES] ** 2
-                after += (miss * task.design[block, contexts + NOISE, row % LANES]) ** 2
+                after += (miss * noises[row * outputs + k]) ** 2
                 count += 1
 
     # A unit that misses by more than its σ says, or by less, has error bars to match.
@@ -81,7 +92,8 @@ def fit_unit(
         for j in range(i + 1):
             learnt[at] = factor * posterior.root[i, j] if i < size else 0.0
             at += 1
-    learnt[at] = factor * sqrt(found.noise)
+    factor *= sqrt(found.noise)
+    learnt[at], learnt[at + 1] = 0.0 if even else factor, factor * even
     sound = found.cost < inf and np.isfinite(learnt).all()
     before = before / count if sound else inf
     return learnt, before, after / count, ignored, change, found.noise, found.spread, found.shift

@@ -1,94 +1,66 @@
-"""Which rows a full window keeps: the latest, and older ones that tell what no other row does."""
+"""Which rows a full window keeps: the latest, and older ones from where the latest have not been.
+
+The oldest third of the window is its archive. A row that finds the window full pushes out the
+oldest row whose inputs the newer rows cover. If the archive's older half has none, the inputs have
+moved on, as in a sweep, and the archive is thinned where its rows lie closest.
+"""
 
 import numpy as np
 
-from evolve.adapt.contexts import NOISE, as_measurements, fill_design, new_posterior, solve
-from evolve.adapt.explanation import miss_of
-from evolve.adapt.squared_error import as_samples
-from evolve.kernels.jit import allocating, inline, kernel, lane_rows
-from evolve.kernels.lanes import LANES
-from evolve.net.genome import Net
+from evolve.kernels.jit import inline, kernel
 from evolve.shapes import Array
 
-COMPARED = 129  # the oldest rows, among which one is dropped; this bounds the work for a row
-HIGH = 3.0  # times the mean leverage: the usual rule of thumb. A third of the rows can be so high
-INPUTS = 16  # that count beside the basis, since plastic weights learn from the inputs' range
-# Regressors are whole multiples of 1/GRAIN, up to LARGEST. Their products then add and subtract
-# without rounding, so the rows kept do not depend on how they were split over calls.
-GRAIN, LARGEST = 64.0, 2.0**14
-CHUNK = 1_024  # rows whose regressors are in memory at once
-
-
-@allocating
-def _regressors(net: Net, genes: Array, rows: Array, features: Array) -> Array:
-    """(rows, outputs, regressors + 1): Φ/σ, a constant and the `features`, then a 0."""
-    size, outputs = net.linear_contexts, len(net.output_scales)
-    task = as_measurements(net, as_samples(net, rows).blocks, len(rows))
-    fill_design(task, len(task.blocks), net, genes, lane_rows(net.nodes, genes))
-    found = np.zeros((len(rows), outputs, size + len(features) + 2))
-    for index in range(len(rows)):
-        for k in range(outputs):
-            design, out = task.design[index // LANES * outputs + k], found[index, k]
-            for j in range(size):
-                out[j] = design[j, index % LANES] / design[size + NOISE, index % LANES]
-            out[size] = 1.0
-            for j, f in enumerate(features):
-                coefficient = genes[len(genes) - len(net.columns) + f]
-                out[size + 1 + j] = coefficient * (rows[index, net.columns[f]] - net.offsets[f])
-            for j, value in enumerate(out):
-                out[j] = (
-                    np.rint((max(value, -LARGEST) if value < LARGEST else LARGEST) * GRAIN) / GRAIN
-                )
-    return found
+ARCHIVE = 128  # rows at most, which bounds the work for a row
+MARGIN = 0.1  # of the newer rows' range; in a sweep, the archive's older half is 0.25 outside it
+NEIGHBOURS = 4  # on each side, by which a row's crowding is judged
 
 
 @inline
-def _add(gram: Array, regressors: Array, sign: float) -> None:
-    for values in regressors:
-        for i in range(len(values) - 1):
-            for j in range(i + 1):
-                gram[i, j] += sign * values[i] * values[j]
+def _outside(row: Array, ranges: Array) -> int:
+    """An input in which the row is outside the `ranges`, or −1."""
+    for column in range(ranges.shape[1]):
+        low, high = ranges[0, column], ranges[1, column]
+        if not low - MARGIN * (high - low) <= row[column] <= high + MARGIN * (high - low):
+            return column
+    return -1
+
+
+@inline
+def _most_crowded(rows: Array, order: Array, column: int, path: Array) -> int:
+    """Of the rows in `order` but its first and last, along the path that the input took."""
+    last, best, least = len(order) - 1, 1, np.inf
+    for k in range(last):
+        path[k + 1] = path[k] + abs(rows[order[k + 1], column] - rows[order[k], column])
+    for k in range(1, last):
+        room = 0.0
+        for j in range(1, NEIGHBOURS + 1):
+            room += (path[min(k + j, last)] - path[max(k - j, 0)]) / j**3
+        if room < least:
+            best, least = k, room
+    return best
 
 
 @kernel
-def keep(net: Net, genes: Array, features: Array, rows: Array, count: int, stop: Array) -> Array:
-    """The indices of the `count` rows that are left, if each row that finds the window full pushes
-    out the oldest whose leverage is not high."""
-    compared, excess = min(count + 1, COMPARED), len(rows) - count
-    size = net.linear_contexts + len(features) + 1
-    posterior, order = new_posterior(size), np.arange(len(rows))
-    held, slots = np.zeros((compared, len(net.output_scales), size + 1)), np.arange(compared)
-    chunk, end = held[:0], excess + compared - 1
-    for index in range(end):
-        if index % CHUNK == 0:
-            if stop[0]:
-                break
-            chunk = _regressors(net, genes, rows[index : min(index + CHUNK, end)], features)
-        slot = slots[min(index, compared - 1)]
-        for k in range(held.shape[1]):
-            for j in range(size):
-                held[slot, k, j] = chunk[index % CHUNK, k, j]
-        _add(posterior.gram, held[slot], 1.0)
-        if index < compared - 1:
-            continue
-        solve(posterior, size, 1.0)
-        all_rows = float(size)  # the leverages add up to size − tr P⁻¹
-        for i in range(size):
-            for j in range(i + 1):
-                all_rows -= posterior.root[i, j] ** 2
+def keep(rows: Array, inputs: int, count: int, stop: Array) -> Array:
+    """The indices of the `count` rows that are left, if `rows` enter one at a time."""
+    size, order = min(count // 3, ARCHIVE), np.arange(len(rows))
+    ranges, path = np.empty((2, inputs)), np.zeros(size + 2)
+    for oldest in range(len(rows) - count if size > 1 else 0):
+        if stop[0]:
+            break
+        newer = oldest + size + 1  # from here on, no row has been moved
+        for column in range(inputs):
+            ranges[0, column] = ranges[1, column] = rows[newer, column]
+        for index in range(newer, newer + 2 * size):
+            for column in range(inputs):
+                ranges[0, column] = min(ranges[0, column], rows[index, column])
+                ranges[1, column] = max(ranges[1, column], rows[index, column])
         dropped = 0
-        while dropped < compared - 1:
-            leverage = 0.0
-            for values in held[slots[dropped]]:
-                leverage += miss_of(values, posterior, size)[1]
-            if not leverage * compared > HIGH * all_rows:
-                break
+        while 2 * dropped < size and _outside(rows[order[oldest + dropped]], ranges) >= 0:
             dropped += 1
-        slot, oldest = slots[dropped], index + 1 - compared
-        _add(posterior.gram, held[slot], -1.0)
-        for place in range(dropped, compared - 1):
-            slots[place] = slots[place + 1]
-        slots[compared - 1] = slot
+        if 2 * dropped >= size:
+            column = _outside(rows[order[oldest + dropped - 1]], ranges)
+            dropped = _most_crowded(rows, order[oldest : newer + 1], column, path)
         for place in range(oldest + dropped, oldest, -1):
             order[place] = order[place - 1]
-    return order[excess:]
+    return order[len(rows) - count :]

@@ -81,9 +81,7 @@ def write_predictions(
         results[own] = np.stack([controller.predict(x), *ends], axis=2)
         reports[own] = report.samples - report.ignored, report.health
     if unadapted:
-        tell(
-            f"Unadapted for want of samples: {counted(len(unadapted), 'unit')}, {listed(unadapted)}."
-        )
+        tell(f"No samples, so unadapted: {counted(len(unadapted), 'unit')}, {listed(unadapted)}.")
 
     added = pd.DataFrame(results.reshape(len(results), len(kinds) * len(model.outputs)))
     added.columns = pd.Index([f"{name}_{kind}" for name in model.outputs for kind in kinds])

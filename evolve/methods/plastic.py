@@ -69,6 +69,8 @@ class Plastic(Method):
             raise InputError(
                 "population = 1 contradicts inheritance = darwinian: nothing would evolve"
             )
+        if not problem.settings.steps:
+            raise InputError("steps = 0 leaves plastic no inner loop to train for")
         super().__init__(problem, settings)
         self.generations = problem.meta_training.generations
         usual = min(

@@ -145,7 +145,7 @@ class MetaTraining(NamedTuple):
 
 
 class FamilySettings(Options):
-    steps: int = Field(STEPS, ge=1, le=1_000)
+    steps: int = Field(STEPS, ge=0, le=1_000)
     linear_contexts: int = Field(0, ge=0, le=0)
 
 

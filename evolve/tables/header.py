@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -34,6 +34,13 @@ class Columns(Options):
     encoding: str | None = Field(None, coerce_numbers_to_str=True)  # of a text file; else UTF-8
     missing: Annotated[tuple[str, ...], BeforeValidator(_codes)] | None = None  # or "none"
     day_first: bool | None = None  # in a date such as 1/2/2024
+    verbatim: ClassVar[bool] = False
+
+
+class Verbatim(Columns):
+    """For a table that is written out again: text stays text, and no row is taken for labels."""
+
+    verbatim = True
 
 
 @dataclass(frozen=True)
@@ -95,7 +102,8 @@ def find_header(rows: Rows, columns: Columns) -> Header:
     for position in asked:
         if asked.count(position) > 1:
             raise InputError(f"{names[position]!r} is named twice among unit, target and inputs")
-    return Header(names, units, targets, inputs, row, _first_data_row(rows, row + 1, units))
+    body = row + 1 if columns.verbatim else _first_data_row(rows, row + 1, units)
+    return Header(names, units, targets, inputs, row, body)
 
 
 def _is_word(cell: str) -> bool:
@@ -123,15 +131,15 @@ def _is_data(rows: Rows, row: int, columns: Columns) -> bool:
 
 
 def _first_data_row(rows: Rows, start: int, units: list[int]) -> int:
-    """Rows of labels have words and no numbers, and numbers follow them."""
+    """Rows of labels have words and no numbers."""
     body = start
-    for number, row in enumerate(rows[start:], start):
+    for number, row in enumerate(rows[start : start + MAX_LABEL_ROWS], start):
         texts = {cell for k, cell in enumerate(row) if k not in units} - MISSING
         if any(map(looks_numeric, texts)):
-            return body
-        if texts and number < start + MAX_LABEL_ROWS:
+            break
+        if texts:
             body = number + 1
-    return start
+    return body
 
 
 def _positions(given: Names, names: list[str]) -> list[int]:

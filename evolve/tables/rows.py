@@ -1,5 +1,6 @@
 """Reading a table for a model that exists: its columns by name, coded as the model codes them."""
 
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,9 +9,11 @@ import pandas as pd
 
 from evolve.errors import InputError
 from evolve.model import Model
+from evolve.options import pick
 from evolve.shapes import Array
 from evolve.tables.cells import Reader
-from evolve.tables.header import Columns, counted, listed
+from evolve.tables.header import MAX_LABEL_ROWS, Columns, Verbatim, counted, listed
+from evolve.tables.numbers import FLAGS, MISSING, looks_numeric
 from evolve.tables.sources import Sheet, open_sheet
 from evolve.tables.split import shuffled
 from evolve.tables.unit_names import NO_UNIT, number_units
@@ -30,10 +33,15 @@ class Rows(NamedTuple):
 def read_rows(path: str, model: Model, columns: Columns) -> Rows:
     """`columns.target` names the columns to read."""
     try:
-        sheet = open_sheet(path, columns, verbatim=True)
+        sheet = open_sheet(path, pick(Verbatim, dict(columns)))
         header, cells = sheet.header, sheet.cells.dropna(how="all")
         notes = header.notes
         reader, parts = Reader(sheet.notation, columns.missing, notes), []
+        pairs = zip(columns.target, header.targets, strict=True)
+        top = cells[[column for name, column in pairs if name not in model.codings]]
+        if labels := _label_rows(top.head(MAX_LABEL_ROWS).apply(reader.filled)):
+            notes.append(f"Skipped {counted(labels, 'row')} of labels under the header.")
+            cells = cells.iloc[labels:]
         for name, column in zip(columns.target, header.targets, strict=True):
             if (coding := model.codings.get(name)) and columns.day_first is not None:
                 coding = coding.model_copy(update={"day_first": columns.day_first})
@@ -49,6 +57,16 @@ def read_rows(path: str, model: Model, columns: Columns) -> Rows:
         notes.append(f"A value is missing in {counted(len(numbers), 'row')}: {listed(numbers)}.")
     notes = [f"{Path(path)}: {note}" for note in notes]
     return Rows(Sheet(header, cells, sheet.notation), values, complete, units, names, notes)
+
+
+def _label_rows(top: pd.DataFrame) -> int:
+    """How many of the first rows have words and no numbers, where numbers belong."""
+    rows = [{str(cell).strip() for cell in row.dropna()} - MISSING for _, row in top.iterrows()]
+    return len([*takewhile(lambda texts: texts and not any(map(_is_value, texts)), rows)])
+
+
+def _is_value(text: str) -> bool:
+    return looks_numeric(text) or text.lower() in FLAGS
 
 
 def read_units(path: str, model: Model, columns: Columns) -> tuple[Array, Array, Array]:

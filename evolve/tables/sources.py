@@ -36,8 +36,7 @@ class Sheet:
     notation: Notation
 
 
-def open_sheet(source: str | pd.DataFrame, columns: Columns, verbatim: bool = False) -> Sheet:
-    """If `verbatim`, all of a text file's cells stay text."""
+def open_sheet(source: str | pd.DataFrame, columns: Columns) -> Sheet:
     if not isinstance(source, str):
         return _frame(source, columns)
     path, suffix = Path(source).expanduser(), Path(source).suffix.lower()
@@ -48,7 +47,7 @@ def open_sheet(source: str | pd.DataFrame, columns: Columns, verbatim: bool = Fa
         if suffix in WORKBOOKS | PARQUETS:
             return (_workbook if suffix in WORKBOOKS else _parquet)(path, columns)
         with path.open(encoding=columns.encoding or "utf-8") as file:
-            return _delimited(file, columns, verbatim)
+            return _delimited(file, columns)
 
 
 @contextmanager
@@ -89,7 +88,7 @@ def _notation(body: Rows, units: list[int], columns: Columns, usual: str | None 
     return Notation(marks.pop() if len(marks) == 1 else None if marks else usual)
 
 
-def _delimited(file: TextIO, columns: Columns, verbatim: bool) -> Sheet:
+def _delimited(file: TextIO, columns: Columns) -> Sheet:
     start = file.read(HEAD_LETTERS).removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
     file.seek(0)
     if "\0" in start:
@@ -107,7 +106,7 @@ def _delimited(file: TextIO, columns: Columns, verbatim: bool) -> Sheet:
     )
     named, width = len(header.names), max(map(len, head[header.row :]))
     _check_size(0, width)
-    texts = [*range(width + 1)] if verbatim else header.units + _words(head, header)
+    texts = [*range(width + 1)] if columns.verbatim else header.units + _words(head, header)
     missing: dict[Any, Any] = {k: [""] if k in texts else MISSING for k in range(width + 1)}
     chunks, rows = [], 0
     with pd.read_csv(
@@ -137,8 +136,10 @@ def _delimited(file: TextIO, columns: Columns, verbatim: bool) -> Sheet:
 
 def _words(head: Rows, header: Header) -> list[int]:
     """The inputs that were asked for and hold no numbers: there, None may be a category."""
-    cells = pd.DataFrame(list(head[header.body :]), dtype="str")
-    return [k for k in header.inputs or () if k in cells and not holds_numbers(cells[k])]
+    columns = {
+        k: [row[k] for row in head[header.body :] if k < len(row)] for k in header.inputs or ()
+    }
+    return [k for k, cells in columns.items() if not holds_numbers(pd.Series(cells, dtype="str"))]
 
 
 def _split(text: str, separator: str) -> list[list[str]]:

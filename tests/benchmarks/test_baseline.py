@@ -19,7 +19,7 @@ def table(tmp_path):
     return baseline.split(tmp_path / "t.csv")
 
 
-def test_every_fourth_unit_is_held_out_and_no_row_is_examined_that_was_taught(table):
+def test_every_fourth_unit_is_held_out_and_no_row_is_in_both_support_and_query(table):
     training, held_out = table
     assert sorted(set(held_out.unit)) == [f"{k:03d}" for k in range(3, 40, 4)]
     assert training.unit.nunique() == 30
@@ -41,5 +41,7 @@ def test_a_model_is_scored_on_the_same_draws(table, tmp_path):
     path, draws = tmp_path / "run" / "model.onnx", baseline.make_draws(table[1], draws=2)
     unit = evolve.Controller.load(path)
     unadapted = np.mean([(unit.predict(query[:, :1]) - query[:, 1:]) ** 2 for _, query in draws])
-    assert baseline.model_mse(path, draws, steps=0) == pytest.approx(unadapted)
+    assert baseline.model_mse(
+        path, [d._replace(support=d.support[:0]) for d in draws]
+    ) == pytest.approx(unadapted)
     assert baseline.model_mse(path, draws) < unadapted / 3

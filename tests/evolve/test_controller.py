@@ -1,4 +1,4 @@
-"""What only the local unit has. The five methods that it shares are tested with the remote unit."""
+"""What only the local unit has. The methods that it shares are tested with the remote unit."""
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -7,32 +7,37 @@ from copy import copy, deepcopy
 import numpy as np
 import pytest
 
-from evolve import Controller, InputError, Model
+from evolve import Controller, InputError, Model, run
 from evolve.plants.flights import family_env, probe
 from evolve.problems.regression import f
 
 X = np.random.default_rng(0).random((300, 8))
 
 
-def test_the_reported_losses_are_mean_squared_errors_in_the_users_units(regression_model):
-    unit, y = Controller.load(regression_model), f(0.9, X[:10])
-    before = np.mean((unit.predict(X[:10])[:, 0] - y) ** 2)
-    report = unit.adapt(X[:10], y)
-    assert report.loss_before == pytest.approx(before, rel=1e-3)
-    assert report.loss_after == pytest.approx(
-        np.mean((unit.predict(X[:10])[:, 0] - y) ** 2), rel=1e-3
+def test_without_linear_contexts_only_the_latest_rows_count_and_there_are_no_intervals(tmp_path):
+    run(
+        "regression",
+        tmp_path,
+        linear_contexts=0,
+        generations=2,
+        population=1,
+        members=500,
+        progress=False,
     )
-    assert report.loss_after < before / 10
-
-
-def test_only_the_window_counts_however_it_was_filled(regression_model):
-    whole, pieces = (Controller.load(regression_model, window=40) for _ in range(2))
-    whole.adapt(X[60:100], f(0.2, X[60:100]))
-    pieces.adapt(X[:60], f(0.9, X[:60]))
-    for row in X[60:100]:
-        report = pieces.adapt(row, f(0.2, row[None]))
-    assert report.samples == 40
+    whole, pieces = (Controller.load(tmp_path / "model.onnx", window=40) for _ in range(2))
+    inherited, y = whole.predict(X), f(0.2, X[60:100])
+    pieces.adapt(X[:60], f(0.9, X[:60]), steps=0)
+    np.testing.assert_array_equal(pieces.predict(X), inherited)
+    for row, target in zip(X[60:100], y, strict=True):
+        report = pieces.adapt(row, target)
+    assert (whole.adapt(X[60:100], y), report.samples) == (report, 40)
     np.testing.assert_array_equal(whole.predict(X), pieces.predict(X))
+    errors = [np.mean((each[60:100, 0] - y) ** 2) for each in (inherited, whole.predict(X))]
+    assert [report.loss_before, report.loss_after] == pytest.approx(errors, rel=1e-3)
+    assert report.loss_after < report.loss_before / 10
+    for call in (whole.interval, whole.suggest):
+        with pytest.raises(InputError, match="no error bars"):
+            call(X)
 
 
 @pytest.mark.parametrize("spoil", [np.nan, np.inf])

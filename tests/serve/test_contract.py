@@ -7,7 +7,14 @@ import pytest
 
 from benchmarks.service import transitions
 from evolve import MAX_STEPS, WINDOW, Adaptation, Controller, InputError
+from evolve.problems.regression import f
 from tests.serve.helpers import X, assert_close, samples
+
+
+def measured(count):
+    """Samples of a real member, where those of `samples` are noise."""
+    x = samples(0, count)[0]
+    return x, f(0.9, x)[:, None]
 
 
 @pytest.fixture
@@ -75,7 +82,7 @@ def test_named_columns_are_read_by_name(make):
 
 
 def test_adapting_reports_the_loss_that_predictions_show(make):
-    unit, (x, y) = make(), samples(0)
+    unit, (x, y) = make(), measured(10)
     before = np.mean((unit.predict(x) - y) ** 2)
     report = unit.adapt(x, y)
     after = np.mean((unit.predict(x) - y) ** 2)
@@ -91,11 +98,35 @@ def test_the_split_of_samples_over_calls_does_not_matter(make):
     np.testing.assert_array_equal(split.predict(X), whole.predict(X))
 
 
-def test_the_window_keeps_the_latest_samples(make):
-    long, short, (x, y) = make(), make(), samples(2, WINDOW + 50)
-    long.adapt(x[:100], y[:100])
-    assert long.adapt(x[100:], y[100:]) == short.adapt(x[50:], y[50:])
-    assert make().adapt(x, y).samples == WINDOW
+def test_the_window_is_bounded_and_blind_to_the_split(make):
+    split, whole, (x, y) = make(), make(), samples(2, WINDOW + 50)
+    split.adapt(x[:100], y[:100])
+    report = whole.adapt(x, y)
+    assert (split.adapt(x[100:], y[100:]), report.samples) == (report, WINDOW)
+
+
+@pytest.mark.parametrize("x", [X, X[0], X[:0]])
+def test_intervals_are_shaped_like_predictions_and_narrow_with_samples(make, x):
+    unit = make()
+    wide = np.subtract(*unit.interval(x)[::-1])
+    unit.adapt(*measured(10))
+    (low, high), (lower, higher), y = (
+        unit.interval(x),
+        unit.interval(x, level=0.99),
+        unit.predict(x),
+    )
+    assert (low.shape, low.dtype) == (high.shape, high.dtype) == (y.shape, y.dtype)
+    assert np.all((lower < low) & (low < y) & (y < high) & (high < higher) & (high - low < wide))
+
+
+def test_health_tells_outliers_and_changes(make):
+    unit, (x, y) = make(), measured(30)
+    report = unit.adapt(x, y + (np.arange(30) == 7)[:, None])
+    assert (report.health, report.reason, report.ignored) == ("ok", "", 1)
+    report = unit.adapt(x[:10], y[:10] + 0.5)
+    assert (report.health, report.ignored) == ("changed", 30)
+    assert "latest 10 samples" in report.reason
+    assert not hasattr(unit, "info") or unit.info().health == "changed"
 
 
 def test_reset_forgets_weights_and_window(make):
@@ -107,10 +138,12 @@ def test_reset_forgets_weights_and_window(make):
     assert unit.adapt(*samples(4)) == fresh.adapt(*samples(4))
 
 
-def test_zero_steps_keep_the_inherited_weights(make):
-    unit = make()
-    assert unit.adapt(*samples(3), steps=0).steps == 0
-    np.testing.assert_array_equal(unit.predict(X), make().predict(X))
+def test_zero_steps_leave_the_solve_alone_to_adapt(make):
+    solved, stepped = make(), make()
+    report = solved.adapt(*samples(3), steps=0)
+    assert (report.steps, report.loss_after < report.loss_before) == (0, True)
+    stepped.adapt(*samples(3), steps=30)
+    assert not np.array_equal(solved.predict(X), stepped.predict(X))
 
 
 def test_units_never_affect_each_other(make):
@@ -146,6 +179,9 @@ def test_local_and_remote_learn_the_same(makers, tmp_path):
         local, remote = makers["local"](model), makers["remote"](model)
         assert learn(remote) == learn(local)
         assert_close(remote.predict(x), local.predict(x))
+        if model == "regression":
+            np.testing.assert_array_equal(remote.interval(x, 0.5), local.interval(x, 0.5))
+            assert remote.suggest(x) == local.suggest(x)
         local.save(tmp_path / "local")
         remote.save(tmp_path / "remote")
         assert (tmp_path / "local").read_bytes() == (tmp_path / "remote").read_bytes()
@@ -180,6 +216,9 @@ BAD_CALLS = [
     ("steps", lambda unit: unit.adapt(X, Y, steps=-1)),
     ("steps", lambda unit: unit.adapt(X, Y, steps=2.5)),
     ("steps", lambda unit: unit.adapt(X, Y, steps=MAX_STEPS + 1)),
+    ("between 0 and 1", lambda unit: unit.interval(X, level=90)),
+    ("NaN", lambda unit: unit.interval(X * np.nan)),
+    ("no candidates", lambda unit: unit.suggest(X[:0])),
     ("takes no transitions", lambda unit: unit.adapt_to_transitions(X, Y, X)),
 ]
 

@@ -179,22 +179,27 @@ class _Em:
             np.equal.outer(unit_groups, unit_groups),
             np.full(len(unit_groups), start / 2),
         )
-        g = np.diag(grouped)
+        g, both = np.diag(grouped), np.concatenate([x, y], axis=2)
         for iteration in range(ITERATIONS):
             if iteration < GROUPED:
                 terms = np.hstack([random, *[fixed @ beta] * design.gain])
                 z = values @ terms
             weights = present / np.maximum(np.exp(values[..., noisy] @ logs), LEAST_NOISE**2)
-            zt, xt = z.mT * weights[:, None], flat.T * weights.ravel()
-            zz, zx, zy = zt @ z, zt @ x, zt @ y
-            unit_covariance = np.linalg.solve(g @ zz + np.eye(len(g)), np.broadcast_to(g, zz.shape))
-            shift = unit_covariance @ zx
-            taken = zx.reshape(-1, len(groups)).T @ shift.reshape(-1, len(groups))
-            covariance = np.linalg.inv(xt @ flat - taken + np.diag(ridges))
-            beta = covariance @ (xt @ y.reshape(-1, 1) - (shift.mT @ zy).sum(axis=0))
-            b = unit_covariance @ (zy - zx @ beta)
+            # Sums of squares stay positive, where differences would not at next to no noise.
+            root = _root(g)
+            loads, whitened = z @ root, np.sqrt(weights)[..., None]
+            a = loads * whitened
+            inverse = np.linalg.inv(a.mT @ a + np.eye(len(g)))
+            shift = inverse @ (a.mT @ (both * whitened))  # of b, by each column of X and by y
+            left = both - loads @ shift
+            stacked = np.concatenate([left * whitened, shift], axis=1).reshape(-1, both.shape[2])
+            gram = stacked.T @ stacked
+            covariance = np.linalg.inv(gram[:-1, :-1] + np.diag(ridges))
+            beta = covariance @ gram[:-1, -1:]
+            b = root @ (shift[..., -1:] - shift[..., :-1] @ beta)
             squares = (b @ b.mT).sum(axis=0)
-            doubt = (unit_covariance + shift @ covariance @ shift.mT).sum(axis=0)
+            doubt = inverse + shift[..., :-1] @ covariance @ shift[..., :-1].mT
+            doubt = root @ doubt.sum(axis=0) @ root.T
             if iteration < GROUPED:
                 known = alike @ (units - np.diag(doubt) / grouped)
                 ratio = alike @ (np.diag(squares) / grouped) / np.maximum(known, VARIANCES[0])
@@ -206,9 +211,9 @@ class _Em:
                 )
             known = same @ (1 - ridges * np.diag(covariance))
             ridges[1:] = (known / (same @ beta[:, 0] ** 2 + VARIANCES[0])).clip(*RIDGES)[1:]
-            left = x - z @ shift
-            errors = (y - x @ beta - z @ b)[..., 0] ** 2
-            errors += (z @ unit_covariance * z).sum(axis=2) + (left @ covariance * left).sum(axis=2)
+            errors = (left[..., -1:] - left[..., :-1] @ beta)[..., 0] ** 2
+            errors += (loads @ inverse * loads).sum(axis=2)
+            errors += (left[..., :-1] @ covariance * left[..., :-1]).sum(axis=2)
             logs = _refined(logs, noise_terms, errors[present])
         noise = np.zeros(len(fixed))
         noise[noisy] = logs / 2

@@ -12,10 +12,6 @@ from evolve.analysis import report, waiting
 from evolve.net.genome import BIAS
 from evolve.pages.diagram import draw_net
 from evolve.pages.page import as_text
-from evolve.problems import DATA_FRAME
-from evolve.problems.labelled import curves
-from evolve.problems.labelled.baseline import PooledFit
-from evolve.problems.table import Table, TableSettings
 
 SVG = "{http://www.w3.org/2000/svg}"
 QUICK = {"generations": 2, "population": 1, "lifetime": 0.3, "hidden": [8], "progress": False}
@@ -30,11 +26,13 @@ def opened(run):
     return html, drawings, json.loads((run / "summary.json").read_text("utf-8"))
 
 
-def family(offsets=0.0, gains=0.0, noise=0.0):
+def family(offsets=0.0, gains=0.0, noise=0.0, twists=0.0):
     rng, unit = np.random.default_rng(0), np.repeat(np.arange(60), 100)
     x, (offset, gain) = rng.uniform(-1, 1, len(unit)), rng.normal(size=(2, 60))[:, unit]
     y = np.sin(3 * x) + offsets * offset + gains * gain * x + noise * rng.normal(size=len(x))
-    return pd.DataFrame({"unit": unit, "x": x, "y": y})
+    z = rng.uniform(-1, 1, len(x))
+    more = {"z": z, "y": y + twists * gain * x * z} if twists else {"y": y}
+    return pd.DataFrame({"unit": unit, "x": x, **more})
 
 
 def test_labelled(regression_model):
@@ -74,8 +72,8 @@ def test_any_other_problem_lists_its_scores(tmp_path):
     ("differences", "verdict"),
     [
         ({"noise": 0.3}, '"verdict bad">Adaptation does not help for y'),
-        ({"offsets": 3.0}, '"verdict bad">Adaptation helps .* does as well or better'),
-        ({"gains": 1.0}, '"verdict">Adaptation helps .* times as much'),
+        ({"gains": 1.0, "noise": 0.1}, '"verdict bad">Adaptation helps .* mixed-effects model is'),
+        ({"twists": 1.0}, '"verdict">Adaptation helps .* times as much'),
     ],
 )
 def test_the_verdict_follows_how_the_units_differ(differences, verdict, tmp_path):
@@ -108,19 +106,16 @@ def test_the_drawing_holds_every_weight_slope_and_plastic_bias(regression_model)
     assert len(plastic) == np.count_nonzero(genome.step_sizes[~drawn]) > 0
 
 
-def test_curves_match_the_closed_form_and_the_test(tmp_path):
-    """With the shape known, an offset from k samples leaves σ²(1 + 1/k)."""
-    frame, columns = family(offsets=0.2, noise=0.5), {"unit": "unit", "target": "y"}
-    summary = evolve.run(frame, out=tmp_path, **columns, **QUICK)
-    problem = Table(DATA_FRAME, TableSettings(**columns), frame)
-    found = curves.measure(problem, evolve.Model.load(tmp_path / "model.onnx"))
-    for samples, error in found.baselines["pooled regression + offset"].items():
-        assert error == pytest.approx(0.25 * (1 + 1 / samples), rel=0.15)
-    assert found.by_samples[10] == found.by_steps[10] == pytest.approx(summary["mse"], rel=0.05)
-    assert found.unadapted == pytest.approx(summary["mse_unadapted"], rel=0.05)
-
-
-def test_the_pooled_fit_finds_a_shared_shape():
-    fit = PooledFit(Table(DATA_FRAME, TableSettings(unit="unit", target="y"), family()))
-    x = np.linspace(-0.95, 0.95, 50)[:, None]
-    np.testing.assert_allclose(fit.predict(x), np.sin(3 * x), atol=1e-3)
+def test_the_report_scores_first_rows_coverage_and_the_worst_units(tmp_path):
+    """With the shape known, an offset from k samples leaves about σ²(1 + 1/k)."""
+    frame = family(offsets=1.0, noise=0.5)
+    frame.loc[frame.unit == 17, "y"] += 3 * np.cos(9 * frame.x)
+    summary = evolve.run(frame, out=tmp_path, unit="unit", target="y", **QUICK)
+    html = opened(tmp_path)[0]
+    rows = {way: re.search(f"<td>{way} rows</td>(.*)</tr>", html)[1] for way in ("random", "first")}
+    _, mixed, ours, _, held = re.findall("<td>([^<]*)", rows["random"])
+    assert ours == f"{as_text(summary['mse'])} ± {as_text(summary['mse_standard_error'], 2)}"
+    assert float(mixed.split()[0]) == pytest.approx(1.1 * (0.25 + 4.5 / 60), rel=0.15)
+    assert 87 < float(held.split()[0]) < 93
+    assert as_text(summary["mse_first_rows"]) in rows["first"]
+    assert re.search(r"Worst units.*\n<tr><td>17</td>", html)

@@ -5,7 +5,7 @@ from evolve.methods.plastic import Plastic, PlasticSettings
 from evolve.problems.sinusoid import Sinusoid
 from evolve.runs.search import Search, step
 
-PROBLEM = Sinusoid("sinusoid", Sinusoid.Settings(members=40))
+PROBLEM = Sinusoid("sinusoid", Sinusoid.Settings(members=40, linear_contexts=0))
 
 
 def evolved(generations, **settings):

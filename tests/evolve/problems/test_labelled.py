@@ -27,7 +27,7 @@ def test_no_member_is_in_two_sets():
 
 def test_trials_never_test_on_a_row_that_was_learnt_from():
     units = Members.of([np.arange(size)[:, None] + 1000 * size for size in (2, 11, 500)])
-    for support, query in units.trials(10, 30, np.random.default_rng(0)):
+    for _, support, query in units.trials(10, 30, np.random.default_rng(0)):
         both = np.append(support, query)
         assert len(set(both)) == len(both) > len(support) > 0
         assert len(set(both // 1000)) == 1

@@ -10,7 +10,7 @@ from evolve.analysis.evaluation import evaluate
 from evolve.problems import DATA_FRAME
 from evolve.problems.table import SHARES, Table, TableSettings
 from evolve.tables.measurements import read_table
-from evolve.tables.split import TEST, TRAINING
+from evolve.tables.split import TEST, TRAINING, Split, folds
 from tests.serve.helpers import running
 
 COLUMNS = {"unit": "cell", "target": "y"}
@@ -27,7 +27,7 @@ def family(units=20):
 
 
 def rows_of(frame, chosen):
-    table = read_table(frame, TableSettings(**COLUMNS), SHARES)
+    table = read_table(frame, TableSettings(**COLUMNS), Split(SHARES))
     return frame.cell.isin(table.names[chosen(table.parts)])
 
 
@@ -36,13 +36,15 @@ def evolved(frame, out, **settings):
     return evolve.Model.load(out / "model.onnx"), summary
 
 
-def test_test_units_reach_neither_scaling_nor_selection(tmp_path):
-    frame = family().assign(rig=1.0)
+@pytest.mark.parametrize(("units", "linear"), [(20, 0), (200, 16)])
+def test_test_units_reach_neither_scaling_nor_selection(tmp_path, units, linear):
+    settings = {"population": 2, "generations": 2, "linear_contexts": linear}
+    frame = family(units).assign(rig=1.0)
     changed, held_out = frame.copy(), rows_of(frame, lambda parts: parts == TEST)
     changed.loc[held_out, ["x", "y", "rig"]] = frame.loc[held_out, ["y", "x", "x"]].to_numpy() * 9
     changed = changed.drop(changed.index[held_out][:5])
-    first, scores = evolved(frame, tmp_path / "a", population=2, generations=2)
-    second, others = evolved(changed, tmp_path / "b", population=2, generations=2)
+    first, scores = evolved(frame, tmp_path / "a", **settings)
+    second, others = evolved(changed, tmp_path / "b", **settings)
     for name, value in vars(first.genome).items():
         if isinstance(value, np.ndarray):
             np.testing.assert_array_equal(value, getattr(second.genome, name))
@@ -51,11 +53,34 @@ def test_test_units_reach_neither_scaling_nor_selection(tmp_path):
 
 
 def test_scaling_comes_from_the_training_units():
-    frame = family()
+    frame = family(200)
     training = frame[rows_of(frame, lambda parts: parts == TRAINING)]
     scaling = Table(DATA_FRAME, TableSettings(**COLUMNS), frame).scaling()
     assert scaling.features[0].offset == pytest.approx(training.x.mean(), abs=1e-6)
     assert scaling.output_scales == pytest.approx([training.y.std(ddof=0)])
+
+
+def test_a_small_tables_winner_trains_on_all_units_and_each_twin_on_the_other_folds(tmp_path):
+    """A flag on each unit tells a net its offset, but only if it has trained on that unit."""
+    frame = family(12).assign(flag=lambda f: f.cell)
+    model, summary = evolved(frame, tmp_path, inputs="x,flag", hidden=None, population=2)
+    known = np.mean((evolve.Controller(model).predict(frame)[:, 0] - frame.y) ** 2)
+    assert (summary["cross_validated"], summary["units"]) == (True, 12)
+    assert known < summary["mse_unadapted"] > 0.5 * frame.y.var()
+    table = Table(DATA_FRAME, TableSettings(**COLUMNS), frame)
+    for part, fold in enumerate(table.folds):
+        assert fold.validation.names.tolist() == table.training.names[folds(12) == part].tolist()
+        assert sorted([*fold.training.names, *fold.validation.names]) == sorted(set(frame.cell))
+
+
+def test_a_cross_validated_run_resumes_exactly(tmp_path):
+    settings = {"hidden": None, "population": 2}
+    whole, _ = evolved(family(), tmp_path / "a", generations=5, **settings)
+    evolved(family(), tmp_path / "b", generations=2, workers=1, **settings)
+    assert (
+        evolved(family(), tmp_path / "b", generations=5, resume=True, **settings)[0].digest
+        == whole.digest
+    )
 
 
 def test_the_digest_is_of_the_cleaned_data(tmp_path):
@@ -70,7 +95,7 @@ def test_the_digest_is_of_the_cleaned_data(tmp_path):
 @pytest.mark.parametrize("units", [3, 4])
 def test_very_few_units_and_rows(units, tmp_path):
     _, summary = evolved(family(units).groupby("cell").head(2), tmp_path)
-    assert summary["units"] == 1
+    assert summary["units"] == units
     assert summary["mse"] > 0
 
 

@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from evolve import InputError
+
+DAYS = pd.date_range("2023-12-25", periods=48, freq="D")
+
+
+def column(table, name):
+    return np.sort(table.rows[:, table.inputs.index(name)].astype(float))
+
+
+@pytest.mark.parametrize("kind", ["file", "frame", "category"])
+def test_levels_are_numbered_whatever_their_spelling_or_order(read, cells, kind):
+    frame = cells.assign(coat=["None", "zinc", " Zinc", "2", "oil", "NA"] * 8)
+    frame = frame.astype({"coat": "category"}) if kind == "category" else frame[::-1]
+    table = read(frame.to_csv(index=False) if kind == "file" else frame, inputs="load,coat")
+    assert table.codings["coat"].levels == {"2": 2, "None": 0, "oil": 1, "Zinc": 3}
+    assert np.bincount(column(table, "coat").astype(int)).tolist() == [8, 8, 8, 16]
+
+
+def test_declared_categories_of_numbers_keep_them(read, cells):
+    table = read(cells.assign(diet=pd.Categorical([1, 4, 9] * 16)), inputs="load,diet")
+    assert table.codings["diet"].levels == {"1": 1, "4": 4, "9": 9}
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%d",
+        "%Y/%m/%d %H:%M",
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%Y",
+        "%d %b %Y",
+        "%B %d, %Y",
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%m/%d/%Y %I:%M %p",
+    ],
+)
+def test_every_spelling_of_a_date_gives_its_seconds(read, cells, spelling):
+    for source in (
+        cells.assign(day=DAYS.strftime(spelling)).to_csv(index=False),
+        cells.assign(day=DAYS),
+    ):
+        table = read(source, inputs="day")
+        assert column(table, "day").tolist() == [day.timestamp() for day in DAYS]
+        assert table.codings["day"].kind == "date"
+
+
+@pytest.mark.parametrize(
+    ("days", "cause"),
+    [
+        (["1/2/2024", "3/4/2024"], "the day or the month could come first"),
+        (["13/2/2024", "2/13/2024"], "day first, and others with the month first"),
+        (["2024-02-30", "2024-02-01"], "impossible date '2024-02-30'"),
+        (["2024-13-01", "2024-02-01"], "impossible date '2024-13-01'"),
+        (["2024-02-01", "2024-02-02", "soon"], "'soon' is none"),
+    ],
+)
+def test_doubtful_dates_are_refused(read, cells, days, cause):
+    with pytest.raises(InputError, match=cause):
+        read(cells.assign(day=np.resize(days, 48)), inputs="day")
+
+
+def test_the_user_can_settle_the_order(read, cells):
+    table = read(cells.assign(day=["1/2/2024", "3/2/2024"] * 24), inputs="day", day_first=True)
+    assert np.ptp(column(table, "day")) == 2 * 86_400
+
+
+def test_two_columns_name_a_unit_together(read, cells):
+    frame = cells.assign(
+        lot=np.repeat(["b", "a"], 24), cell=np.tile(np.repeat([10, 9, 1, 2], 6), 2)
+    )
+    table = read(frame.to_csv(index=False), unit="lot,cell")
+    assert table.names.tolist() == [f"{lot} / {cell}" for lot in "ab" for cell in (1, 2, 9, 10)]
+    assert (table.inputs, set(table.sizes)) == (("voltage", "load"), {6})
