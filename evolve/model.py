@@ -135,11 +135,11 @@ class Model:
         y, rows, calibration = self.predict(x, genes), self.check_inputs(x), self.card.calibration
         spreads = [np.linalg.norm(terms[..., 1:], axis=2) for terms in self._terms(rows, genes)]
         width = calibration.scale * _student(calibration.degrees_of_freedom, (1 + level) / 2)
-        reach = (width * np.abs(self.genome.output_scales) * np.concatenate(spreads)).reshape(
+        half = (width * np.abs(self.genome.output_scales) * np.concatenate(spreads)).reshape(
             y.shape
         )
         with np.errstate(over="ignore"):
-            low, high = (y - reach).astype(self.dtype), (y + reach).astype(self.dtype)
+            low, high = (y - half).astype(self.dtype), (y + half).astype(self.dtype)
         if not np.isfinite([low, high]).all():
             raise InputError(OVERFLOW)
         return low, high
@@ -228,8 +228,8 @@ class Model:
         x = np.zeros((PROBES, len(self.inputs)), self.dtype)
         for feature in range(len(genome.columns)):
             rows = rng.random(len(x)) < 0.5 if x[:, genome.columns[feature]].any() else slice(None)
-            reach = 1.0 / (abs(float(genome.coefficients[feature])) or 1.0)
-            values = genome.offsets[feature] + rng.normal(size=len(x)) * reach
+            spread = 1.0 / (abs(float(genome.coefficients[feature])) or 1.0)
+            values = genome.offsets[feature] + rng.normal(size=len(x)) * spread
             x[rows, genome.columns[feature]] = values[rows]
         self._use_levels(x)
         try:

@@ -60,11 +60,8 @@ class _Call:
         router: Router,
     ) -> None:
         self._name, self._answer, self._takes_stream = method.name, answer, method.client_streaming
-        self._streams, self._observe, self._arriving = (
-            router.streams,
-            router.observe,
-            router.arriving,
-        )
+        self._streams, self._observe = router.streams, router.observe
+        self._arriving = router.arriving
         self._request_type = message_factory.GetMessageClass(method.input_type)
 
     def unary(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:

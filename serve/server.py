@@ -70,7 +70,7 @@ class Server:
         security.check(settings.listen, settings.metrics)
         credentials = security.credentials()
         self._streams = limits.Quota(settings.max_streams, "open streams")
-        self._changes = limits.Quota(limits.CHANGES, "changes under way")
+        self._under_way = limits.Quota(limits.CHANGES, "changes under way")
         self._health = health.HealthServicer()
         self._reported: set[str] = set()
         self._failed = False
@@ -117,14 +117,14 @@ class Server:
         """Take no new calls, let those under way finish, and store what streams have brought."""
         self._health.enter_graceful_shutdown()
         if not self._grpc.stop(STREAM_GRACE + CHANGE_GRACE).wait(STREAM_GRACE):
-            self._changes.wait_until_unused(CHANGE_GRACE)
+            self._under_way.wait_until_unused(CHANGE_GRACE)
             self._grpc.stop(0.25).wait()  # time for the last replies to leave
         self._parts.close()
 
     def _add_services(self, changes: Changes) -> None:
         names = [service.full_name for service in (NATIVE, inference.SERVICE, HEALTH, REFLECTION)]
         for service, api in (
-            (NATIVE, NativeApi(self.units, changes, self._changes)),
+            (NATIVE, NativeApi(self.units, changes, self._under_way)),
             (HEALTH, self._health),
             (inference.SERVICE, inference.InferenceApi(self.units)),
             (REFLECTION, reflection.ReflectionServicer(names, inference.POOL)),
@@ -149,7 +149,7 @@ class Server:
         metrics.gauge("units", "Units stored", self.units.store.count)
         metrics.gauge("cached_units", "Units in memory", lambda: len(self.units.cache))
         metrics.gauge("streams", "Open streams", lambda: self._streams.used)
-        metrics.gauge("changes", "Changes under way", lambda: self._changes.used)
+        metrics.gauge("changes", "Changes under way", lambda: self._under_way.used)
         log.info("metrics on %s", metrics.address)
 
 

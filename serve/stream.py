@@ -19,9 +19,7 @@ from serve.errors import ServiceError, code_of, error_of
 from serve.v1 import quickstudy_pb2 as pb
 from serve.wire import Array, output_of
 
-STEP_BYTES = (
-    2**20
-)  # of experience that travel with one step, so that a backlog delays none for long
+STEP_BYTES = 2**20  # of experience in one step, so that a backlog delays none for long
 
 
 class Stream:

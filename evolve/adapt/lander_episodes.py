@@ -8,7 +8,8 @@ from evolve.adapt.meta_training import draw
 from evolve.kernels.jit import implements
 from evolve.kernels.lanes import LANES
 from evolve.net.genome import Net
-from evolve.plants.descents import Descents, between, set_plant
+from evolve.plants.descents import between, set_plant
+from evolve.plants.landing_loss import Descents
 from lander_env.physics import FAMILY_ALTITUDE, FAMILY_ENGINE_GAIN, FAMILY_GRAVITY
 
 # Half of all episodes have sensors with this σ. The plant is then known only this well.

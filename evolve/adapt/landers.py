@@ -21,7 +21,6 @@ from evolve.plants.descents import (
     GRAVITY,
     PLANT_ROWS,
     TANK,
-    as_descents,
     between,
     new_jitter,
     set_plant,
@@ -29,6 +28,7 @@ from evolve.plants.descents import (
     touchdown,
 )
 from evolve.plants.identification import identify
+from evolve.plants.landing_loss import as_descents
 from evolve.shapes import Array
 from lander_env.physics import (
     FAMILY_ALTITUDE,

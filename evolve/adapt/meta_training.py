@@ -27,7 +27,7 @@ def draw(family: Any, net: Net, rng: np.random.Generator) -> tuple[Any, Any, Any
     raise NotImplementedError("only compiled code can call this")
 
 
-class Schedule(NamedTuple):
+class Training(NamedTuple):
     """How long and how fast a net is meta-trained."""
 
     steps: int  # of the inner loop
@@ -78,7 +78,7 @@ def meta_train(
     net: Net,
     inherited: Array,
     plasticity: Plasticity,
-    schedule: Schedule,
+    training: Training,
     rng: np.random.Generator,
 ) -> tuple[Array, Array]:
     """The genes and step sizes to pass on; the genes are the mean over the second half of training.
@@ -102,8 +102,8 @@ def meta_train(
     batch = _Batch(gradient, np.zeros(len(sizes), genes.dtype), np.zeros((2, 2)))
     moments = np.zeros((2, len(gradient)), genes.dtype)
     buffers = genes.copy(), new_rprop(plasticity), new_work(net, genes)
-    for count in range(1, schedule.batches + 1):
-        reach = _run_batch(family, net, genes, plasticity, schedule, rng, batch, buffers)
+    for count in range(1, training.batches + 1):
+        reach = _run_batch(family, net, genes, plasticity, training, rng, batch, buffers)
         # A slope scales all of its neuron's weights.
         for link in range(weights):
             k, target = net.outgoing.genes[link], net.outgoing.nodes[link]
@@ -111,18 +111,18 @@ def meta_train(
         _adam(gradient, moments)
         unbias = sqrt(1.0 - SMOOTHING**count) / (1.0 - MOMENTUM**count) * min(1.0, count / WARM_UP)
         for k in range(weights):
-            genes[k] -= unbias * schedule.weight_rate * gradient[k]
+            genes[k] -= unbias * training.weight_rate * gradient[k]
         for k in range(weights, belief_gene(net)):
-            genes[k] *= exp(-unbias * schedule.slope_rate * gradient[k])
+            genes[k] *= exp(-unbias * training.slope_rate * gradient[k])
         for k, gene in enumerate(links.genes):
-            sizes[k] *= exp(-unbias * schedule.step_size_rate * gradient[len(genes) + k])
-            genes[gene] += schedule.lamarck * batch.shift[k] / schedule.episodes
+            sizes[k] *= exp(-unbias * training.step_size_rate * gradient[len(genes) + k])
+            genes[gene] += training.lamarck * batch.shift[k] / training.episodes
             batch.shift[k] = 0.0
         for k in context_links:
-            genes[k] *= exp(RETUNING * schedule.weight_rate * (reach / schedule.reach - 1.0))
+            genes[k] *= exp(RETUNING * training.weight_rate * (reach / training.reach - 1.0))
         for k in range(len(gradient)):
             gradient[k] = 0.0
-        recency = np.float32(1.0 / max(1, count - schedule.batches // 2))
+        recency = np.float32(1.0 / max(1, count - training.batches // 2))
         for k in range(len(genes)):
             average[k] += recency * (genes[k] - average[k])
     return average, sizes
@@ -134,23 +134,23 @@ def _run_batch(
     net: Net,
     genes: Array,
     plasticity: Plasticity,
-    schedule: Schedule,
+    training: Training,
     rng: np.random.Generator,
     batch: _Batch,
     buffers: Any,
 ) -> float:
     """Add the episodes to `batch`, and return the mean reach of their inner loops."""
     (learnt, rprop, work), sizes, reach = buffers, plasticity.step_sizes, 0.0
-    for _ in range(schedule.episodes):
+    for _ in range(training.episodes):
         unadapted, support, query = draw(family, net, rng)
         copy(genes, learnt)
-        for adapted in range(0 if schedule.unadapted else 1, 2):
+        for adapted in range(0 if training.unadapted else 1, 2):
             if adapted and len(sizes):
-                learn(support, None, net, learnt, plasticity, schedule.steps, rprop, work)
+                learn(support, None, net, learnt, plasticity, training.steps, rprop, work)
             error = objective(query if adapted else unadapted, net, learnt, net.incoming, work)
-            share = 1.0 if adapted else schedule.unadapted
+            share = 1.0 if adapted else training.unadapted
             weight = np.float32(
-                _weight(error, work.gradient, batch.typical[adapted], share, schedule.clip)
+                _weight(error, work.gradient, batch.typical[adapted], share, training.clip)
             )
             if weight == 0.0:
                 continue
@@ -161,7 +161,7 @@ def _run_batch(
                 moved = learnt[gene] - genes[gene]
                 batch.gradient[len(genes) + k] += weight * work.gradient[gene] * moved
                 batch.shift[k] += moved
-                reach += abs(moved) / (sizes[k] * len(sizes) * schedule.episodes)
+                reach += abs(moved) / (sizes[k] * len(sizes) * training.episodes)
     return reach
 
 

@@ -15,17 +15,14 @@ from evolve.shapes import Array
 
 class GeneticSettings(VectorSettings):
     population: int = Field(default=50, ge=2, le=10_000)
-    pressure: float = Field(
-        default=2.0, ge=1, le=100
-    )  # the best net's expected number of offspring
+    # The best net's expected number of offspring.
+    pressure: float = Field(default=2.0, ge=1, le=100)
     crossover: float = Field(default=0.6, ge=0, le=1)  # the share of pairs
     mutation: float = Field(default=0.2, ge=0, le=1)  # the share of offspring
-    mutated_genes: float = Field(
-        default=0.1, ge=0, le=1
-    )  # the share of a mutant's genes, beside one
-    decay: float = Field(
-        default=0.999, gt=0, le=1
-    )  # of the mutations' σ, which starts at weight_limit
+    # The share of a mutant's genes, beside one.
+    mutated_genes: float = Field(default=0.1, ge=0, le=1)
+    # Of the mutations' σ, which starts at weight_limit.
+    decay: float = Field(default=0.999, gt=0, le=1)
     weight_limit: float | None = Field(default=None, gt=0, le=1e6)  # by default the problem's own
 
 

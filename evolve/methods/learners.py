@@ -26,12 +26,10 @@ CONNECT, DISCONNECT, GROW, SHRINK = 0.2, 0.4, 0.5, 0.9
 
 class LearnerSettings(Options):
     inheritance: Inheritance = "lamarckian"  # the paper's variants 1, 2 and 3
-    problems: int | None = Field(
-        default=None, ge=1, le=1_000
-    )  # k; by default 5, or more if they are small
-    cycles: int | None = Field(
-        default=None, ge=1, le=100_000
-    )  # by default 300, and 30 for the lander
+    # k; by default 5, or more if they are small.
+    problems: int | None = Field(default=None, ge=1, le=1_000)
+    # By default 300, and 30 for the lander.
+    cycles: int | None = Field(default=None, ge=1, le=100_000)
     hidden: Hidden = (8,)  # the first nets'
     mutation_spread: float = Field(default=0.02, ge=0, le=10)  # σ, added to every weight
 

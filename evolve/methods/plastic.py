@@ -13,7 +13,7 @@ from math import ceil
 import numpy as np
 from pydantic import Field
 
-from evolve.adapt.meta_training import Schedule, meta_train
+from evolve.adapt.meta_training import Training, meta_train
 from evolve.errors import InputError
 from evolve.methods import mutations, operators
 from evolve.methods.archive import Archive, Entry
@@ -143,7 +143,7 @@ class Plastic(Method):
         # Founders are many and briefly trained, so that every generation costs about the same.
         share = settings.lifetime * settings.population / self._size(job.generation)
         share /= INNER_LOOP_COST if linear and genome.step_sizes.any() else 1
-        schedule = Schedule(
+        training = Training(
             steps=self.problem.settings.steps,
             batches=max(1, round(usual.batches * share)),
             episodes=usual.episodes,
@@ -158,7 +158,7 @@ class Plastic(Method):
         rng = RandomStream.TRAINING.rng(job.seed)
         episodes = family.episodes(genome, rng)
         genes, sizes = meta_train(
-            episodes, genome.net, genome.genes, genome.plasticity, schedule, rng
+            episodes, genome.net, genome.genes, genome.plasticity, training, rng
         )
         step_sizes = genome.step_sizes.copy()
         step_sizes[genome.plasticity.links.genes] = sizes

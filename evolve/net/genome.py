@@ -88,7 +88,8 @@ class Genome:
     With C `linear_contexts`, each output has C + 2 neurons: f, log σ and the basis Φ. Its value is
     f + Φ·c + offset + gain·f, and a measurement of it has the noise σ. A unit's `belief` holds the
     mean of (c, offsets, gains), the rows of a triangular W for which WᵀW is their covariance, and a
-    factor and a term that turn σ into the unit's own. In the family, c ~ N(0, I), and offsets and gains are 0.
+    factor and a term that turn σ into the unit's own.
+    In the family, c ~ N(0, I), and offsets and gains are 0.
 
     `step_sizes` holds each weight's initial iRprop+ Δ; a weight with 0 is not plastic. `pull` and
     `noise` are the prior of `evolve.adapt.rprop.learn`.

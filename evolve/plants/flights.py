@@ -8,10 +8,13 @@ import gymnasium
 import numpy as np
 
 import lander_env
+from evolve.adaptation import STEPS
 from evolve.seeds import RandomStream
 from evolve.shapes import Array
 
 Policy = Callable[[Array], Array]
+PLANTS = 500  # tell a share of soft landings to a few per cent
+TRANSITIONS = 8  # four seconds of flight
 PLANT_KEYS = ("gravity", "engine_gain", "altitude")
 
 
@@ -71,10 +74,10 @@ def probe(
 
 def fly(
     unit_for: Callable[[int], Any],
-    plants: int = 500,
+    plants: int = PLANTS,
     seed: int = 0,
-    transitions: int = 8,
-    steps: int = 10,
+    transitions: int = TRANSITIONS,
+    steps: int = STEPS,
     sensor_noise: float = 0.0,
 ) -> list[Flight]:
     """Fly each plant with its unit, adapt the unit to a random probe of it, and fly it again.

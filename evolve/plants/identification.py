@@ -32,6 +32,9 @@ VARIED = 0.1 * MAX_THRUST  # the σ of thrusts that tell gain from gravity
 WEIGHTLESS = 0.05  # m/s²; in less gravity, no descent ends within the time limit
 USUAL_NOISE = 0.2  # m and m/s: up to this, one row's miss is taken for the sensors'
 LOOSE = 5.0  # times the misses that the sensors explain: turbulence, or two plants in one log
+T_MANY, T_FEW = 5, 1_000  # give about Student's t at 0.01%, without loading SciPy
+TRIMS = 10  # a tenth of the rows goes at a time, since an outlier draws the fit from sound ones too
+MAJORITY = 2 / 3  # of the rows must remain, or they are no one flight
 LARGEST = 1e9  # no env starts higher, and squares of more would swamp the fit
 
 
@@ -146,7 +149,7 @@ def _check_motion(log: _Log, noise: float, thrust_known: bool) -> bool:
     dt = log.rise @ log.velocity / speed**2
     error, scatter = abs(dt / DT - 1), _rms(log.rise - dt * log.velocity)
     if count > 1 and error > CLOSE and _rms(log.velocity) * DT > scatter:
-        significant = 5 + 1_000 / (count - 1) ** 3  # about Student's t at 0.01%
+        significant = T_MANY + T_FEW / (count - 1) ** 3
         if error * DT * speed > significant * scatter * np.sqrt(count / (count - 1)):
             raise _Unexplained(
                 f"The altitude changes by {dt:.3g} s × the velocity a step, and the model's steps "
@@ -169,9 +172,8 @@ def _check_force(thrust: Array, acceleration: Array, noise: float) -> Fit:
         limit = max(OUTLIER * min(np.median(misses), tolerated), OUTLIER * sigma, CLOSE)
         if misses.max() <= limit and _rms(misses) <= tolerated:
             break
-        # A tenth at a time, since an outlier draws the fit away from sound rows too.
-        kept = kept[np.sort(np.argsort(misses)[: len(kept) * 9 // 10])]
-        if len(kept) < max(FEW, count * 2 / 3) or kept[-1] < count - FEW:
+        kept = kept[np.sort(np.argsort(misses)[: len(kept) * (TRIMS - 1) // TRIMS])]
+        if len(kept) < max(FEW, count * MAJORITY) or kept[-1] < count - FEW:
             raise _Unexplained("The changes of velocity do not follow the actions.")
     gravity, gain = fit.belief.mean
     if not WEIGHTLESS < gravity < gain * MAX_THRUST:

@@ -139,7 +139,7 @@ class MetaTraining(NamedTuple):
     episodes: int  # in one batch
     unadapted: float  # the weight of the error before adaptation, beside 1 for the error after
     rate: float = 0.01  # Adam's, at the start
-    reach: float = 2.7  # see `evolve.adapt.meta_training.Schedule`
+    reach: float = 2.7  # see `evolve.adapt.meta_training.Training`
     clip: float = 2.0  # likewise
     step_size_rate: float = 0.0  # at 0, step sizes change by mutation alone
 

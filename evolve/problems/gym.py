@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import replace
 from threading import Lock
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec, load_env_creator
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Discrete
 from pydantic import Field
 
 import lander_env  # noqa: F401  (registers its envs)
@@ -18,22 +16,17 @@ from evolve.kernels.jit import entry_point
 from evolve.model import Model
 from evolve.net.genome import Genome
 from evolve.net.predict import predict
-from evolve.net.scaling import Feature, Scaling
 from evolve.options import Options
-from evolve.precision import precision_for
+from evolve.problems import gym_envs
 from evolve.problems.base import Problem, SearchDefaults
 from evolve.seeds import RandomStream
 from evolve.shapes import Array
 
-MAX_WIDTH = 500  # observations, and actions
 STEPS = 4_000_000  # of the env in a default run, if every episode lasted to its time limit
 POPULATION, LEAST_GENERATIONS = 24, 10
 EPISODES = 4  # in an evaluation, where they differ
-TRIED_SEEDS = 20  # before an env counts as broken, or as deaf to its seed
-SCALING_STEPS = 4_000  # of random actions, to find the observations' scale
 VALIDATION_EPISODES = 10  # for each of an evaluation
 TEST_EPISODES = 100
-UNBOUNDED = 2e6  # an action's range wider than this stands for none
 ALIKE = "The env ignores its seed, so every test episode is the same one."
 FAILED = "Nets failed in validation"
 
@@ -70,18 +63,18 @@ class GymProblem(Problem):
             ) from error
         with closing(env):
             self._spec, self._actions = (
-                _portable_spec(env),
-                _checked_actions(name, env.action_space),
+                gym_envs.portable_spec(env),
+                gym_envs.checked_actions(name, env.action_space),
             )
-            width = _checked_width(name, env.observation_space)
+            width = gym_envs.checked_width(name, env.observation_space)
             longest = self._spec.max_episode_steps
             if longest is None:
                 raise InputError(
                     f"{name} has no time limit, so an episode might never end; "
                     "give it one with --set max_episode_steps=N"
                 )
-            self._scaling = _scaling(_explore(name, env, width), self._actions)
-            self._exact = exact = _ignores_seeds(env)
+            self._scaling = gym_envs.scaling_for(gym_envs.explore(name, env, width), self._actions)
+            self._exact = exact = gym_envs.ignores_seeds(env)
         self.inputs = tuple(f"observation{i}" for i in range(width))
         if isinstance(self._actions, Discrete):
             self.outputs = tuple(f"score{self._actions.start + i}" for i in range(self._actions.n))
@@ -118,7 +111,9 @@ class GymProblem(Problem):
 
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
         def policy(observation: Array) -> Array:
-            x = _checked(observation, len(self.inputs))[None].astype(model.dtype)
+            x = gym_envs.checked_observation(observation, len(self.inputs))[None].astype(
+                model.dtype
+            )
             y: Array = model.runtime.predict(x)[0]
             # A file of format 1 has no limits of its own.
             return y.clip(*self._limits) if len(self._limits) else y
@@ -159,67 +154,9 @@ class GymProblem(Problem):
         return total
 
 
-def _portable_spec(env: gymnasium.Env[Any, Any]) -> EnvSpec:
-    """What makes `env` again, also in a process where it is not registered.
-
-    Its own spec will not do: that lists wrappers which its entry point adds by itself.
-    """
-    made = env.unwrapped.spec
-    assert made is not None
-    spec = gymnasium.spec(made.id)
-    maker: Any = spec.entry_point
-    if isinstance(maker, str):
-        maker = load_env_creator(maker)
-    return replace(
-        spec,
-        entry_point=maker,
-        max_episode_steps=env.spec.max_episode_steps if env.spec else None,
-        disable_env_checker=True,
-    )
-
-
 def _seeds(stream: RandomStream, seed: int, count: int) -> list[int]:
     """Of 31 bits, which any env takes. No two streams share one."""
     return list(map(int, stream.rng(seed).integers(2**29, size=count) * len(RandomStream) + stream))
-
-
-def _explore(name: str, env: gymnasium.Env[Any, Any], width: int) -> Array:
-    """Observations under random actions. If any step works, the search reports failures."""
-    env.action_space.seed(0)
-    seen: list[Array] = []
-    for seed in range(SCALING_STEPS):
-        try:
-            env.reset(seed=seed)
-            done = False
-            while not done and len(seen) < SCALING_STEPS:
-                observation, _, ended, timed_out, _ = env.step(env.action_space.sample())
-                seen.append(_checked(observation, width))
-                done = ended or timed_out
-        except Exception as error:
-            if seed >= TRIED_SEEDS and not seen:
-                raise InputError(f"{name} fails under random actions: {describe(error)}") from error
-        if len(seen) == SCALING_STEPS:
-            break
-    return np.array(seen, float)
-
-
-def _ignores_seeds(env: gymnasium.Env[Any, Any]) -> bool:
-    """Whether the same actions give the same episode, whatever its seed."""
-
-    def episode(seed: int) -> list[Any]:
-        env.action_space.seed(0)
-        seen, done = [np.ravel(env.reset(seed=seed)[0]).tolist()], False
-        while not done and len(seen) < SCALING_STEPS:
-            observation, reward, ended, timed_out, _ = env.step(env.action_space.sample())
-            seen.append([*np.ravel(observation).tolist(), reward])
-            done = ended or timed_out
-        return seen
-
-    try:
-        first = episode(0)
-        return all(episode(seed) == first for seed in range(1, TRIED_SEEDS))
-    except Exception:
-        return False
 
 
 def _kernel_policy(genome: Genome, genes: Array) -> Policy:
@@ -238,79 +175,7 @@ def _kernel_policy(genome: Genome, genes: Array) -> Policy:
             inputs[:] = observation
             if run(net, genes, x, y):
                 return outputs
-        _checked(observation, len(inputs))
+        gym_envs.checked_observation(observation, len(inputs))
         raise RunError("the net's output overflowed")
 
     return policy
-
-
-def _checked(observation: Any, width: int) -> Array:
-    values = np.array(observation, float)
-    if values.shape != (width,):
-        raise RunError(f"the env gave an observation of shape {values.shape}, not ({width},)")
-    if not np.isfinite(values).all():
-        raise RunError("the env gave an observation of NaN or inf")
-    return values
-
-
-def _checked_width(name: str, space: gymnasium.Space[Any]) -> int:
-    if not (isinstance(space, Box) and len(space.shape) == 1):
-        raise InputError(
-            f"{name} observes {_kind(space)}, and a policy needs a flat Box; register it with "
-            "gymnasium.wrappers.FlattenObservation"
-        )
-    if not 0 < space.shape[0] <= MAX_WIDTH:
-        raise InputError(f"{name} has {space.shape[0]} observations; the limit is {MAX_WIDTH}")
-    return space.shape[0]
-
-
-def _checked_actions(name: str, space: gymnasium.Space[Any]) -> "Box | Discrete[Any]":
-    if not (
-        isinstance(space, Discrete) or (isinstance(space, Box) and space.low.dtype.kind == "f")
-    ):
-        raise InputError(
-            f"{name} acts in {_kind(space)}, and a policy needs a Discrete or a Box of floats"
-        )
-    width = gymnasium.spaces.flatdim(space)
-    if not 0 < width <= MAX_WIDTH:
-        raise InputError(f"{name} has {width} actions; the limit is {MAX_WIDTH}")
-    return space
-
-
-def _kind(space: gymnasium.Space[Any]) -> str:
-    details = f" of shape {space.shape} and type {space.dtype}" if isinstance(space, Box) else ""
-    return f"a {type(space).__name__}{details}"
-
-
-def _scaling(observations: Array, actions: "Box | Discrete[Any]") -> Scaling:
-    """Standardised observations. Actions that are all bounded come through a tanh."""
-    # Values that float32 holds exactly were no finer in the env.
-    with np.errstate(over="ignore"):
-        fine = observations[:, (observations != observations.astype(np.float32)).any(axis=0)]
-    dtype = precision_for(fine, [len(fine)])
-    observations = observations.astype(dtype).astype(float)
-    mean, spread = observations.mean(axis=0), observations.std(axis=0)
-    varies = (np.ptp(observations, axis=0) > 0) & (
-        spread > np.spacing(np.abs(mean).astype(dtype)) / 8
-    )
-    spread = np.where(varies, spread, np.maximum(np.abs(mean), 1.0))
-    features = [Feature(column, mean[column], 1 / spread[column]) for column in range(len(mean))]
-    if isinstance(actions, Discrete):
-        return Scaling(features, [0.0] * int(actions.n), [1.0] * int(actions.n), dtype=dtype.name)
-    ends = np.array([actions.low.ravel(), actions.high.ravel()], float)
-    bounded, nearest = ends[1] / 2 - ends[0] / 2 < UNBOUNDED / 2, np.clip(0.0, *ends)
-    low, high = np.where(bounded, ends, [nearest - 1, nearest + 1])
-    if actions.dtype != np.float32:
-        dtype = np.promote_types(dtype, precision_for(np.array([low, high]), [2]))
-    with np.errstate(over="ignore"):
-        limits = ends.astype(dtype)
-    outside = [limits[0] < ends[0], limits[1] > ends[1]]  # by rounding
-    limits = np.where(outside, np.nextafter(limits, limits[::-1]), limits)
-    return Scaling(
-        features,
-        ((low + high) / 2).tolist(),
-        ((high - low) / 2).tolist(),
-        bounded=bool(bounded.all()),
-        dtype=dtype.name,
-        limits=limits.T.tolist(),
-    )

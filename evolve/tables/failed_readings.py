@@ -16,7 +16,9 @@ CONTINUOUS = 20  # distinct values, from which on a gap between them means somet
 # A value's isolation is the gap before it, as a share of the range of the values on this side.
 CODE, CODE_AMONG_LEVELS, SUSPECT, WILD = 0.25, 3.0, 0.5, 20.0
 REPEATS = 3  # that no continuous measurement makes by chance, so far from the rest
-SPIKE = 10  # times as common as any other value
+SPIKE = 5  # times as common as any other value
+LARGE_CODE, NEGATIVE_CODE = 999, -99  # smaller codes are also ordinary values
+OVERLAP = 0.05  # the share of other rows that may be as extreme in a column that explains a value
 
 
 def codes(values: Array) -> list[float]:
@@ -29,8 +31,8 @@ def codes(values: Array) -> list[float]:
         return []
     with np.errstate(over="ignore"):
         isolation = np.maximum(rest[0] - found, found - rest[-1]) / (rest[-1] - rest[0])
-    # Small codes are also ordinary values, and a few levels may be spaced in any way.
-    plain = (len(rest) >= CONTINUOUS) & (np.abs(found) >= 999) | (found <= -99)
+    # A few levels may be spaced in any way.
+    plain = (len(rest) >= CONTINUOUS) & (np.abs(found) >= LARGE_CODE) | (found <= NEGATIVE_CODE)
     return list(found[isolation > np.where(plain, CODE, CODE_AMONG_LEVELS)].tolist())
 
 
@@ -42,7 +44,7 @@ def suspects(values: Array) -> list[float]:
     found = (counts >= max(REPEATS, 2 * np.median(counts))) & (_isolation(distinct) > SUSPECT)
     second, first = np.argsort(counts)[-2:]
     inside = 0 < first < len(distinct) - 1  # at an end, it is where the sensor saturates
-    if inside and counts[first] >= SPIKE * counts[second] / 2 and abs(distinct[first]) >= 999:
+    if inside and counts[first] >= SPIKE * counts[second] and abs(distinct[first]) >= LARGE_CODE:
         found[first] |= _is_customary(distinct[first])
     return list(distinct[found].tolist())
 
@@ -63,7 +65,7 @@ def is_explained(rows: Array, value: float, others: Iterable[Array]) -> bool:
         here, there = (part[~np.isnan(part)] for part in (other[rows], other[~rows]))
         if len(here) and len(there) and not (value and np.all(here == value)):
             overlap = min(np.mean(there <= here.max()), np.mean(there >= here.min()))
-            if overlap < 0.05:
+            if overlap < OVERLAP:
                 return True
     return False
 

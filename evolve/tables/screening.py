@@ -9,6 +9,9 @@ from evolve.shapes import Array
 from evolve.tables.numbers import ADVICE, cell_error
 
 LARGEST = 1e30  # float32 must also hold differences
+EXACT = 1e-12  # of the variance: what a line leaves by rounding alone
+COUNTED_UNITS = 8  # fewer numbers in a row may be a setting's levels
+FEW_ROWS = 10  # a line fits fewer by chance
 UNNAMED = re.compile(r"(?:Unnamed: \d+)?")
 ID_WORDS = {"id", "serial", "sn", "record", "#"}
 ID_NAMES = ({"index"}, {"idx"}, {"row"}, {"no"})  # but cycle_index is a measurement
@@ -32,7 +35,7 @@ def objection(name: str, values: Array, units: Array, targets: dict[str, Array])
     if np.array_equal(values, values.round()) and _identifies(values, units, words):
         return "an id"
     for target, y in targets.items():
-        if unexplained(values, y[known]) < 1e-12:
+        if unexplained(values, y[known]) < EXACT:
             return f"a copy of the target {target!r}"
     return None
 
@@ -50,12 +53,12 @@ def _identifies(values: Array, units: Array, words: set[str]) -> bool:
     per_unit = np.array_equal(of_unit[units], values) and distinct == np.sum(~np.isnan(of_unit))
     if words & ID_WORDS or words in ID_NAMES:
         return bool(per_unit or distinct == len(values))
-    return bool(per_unit and distinct >= 8 and np.ptp(values) < 2 * distinct)
+    return bool(per_unit and distinct >= COUNTED_UNITS and np.ptp(values) < 2 * distinct)
 
 
 def unexplained(x: Array, y: Array) -> float:
     """The share of the variance of y that the best straight line in x leaves."""
-    if len(x) < 10:  # a line fits so few by chance
+    if len(x) < FEW_ROWS:
         return 1.0
     with np.errstate(all="ignore"):
         x, y = (x - x.mean()) / x.std(), (y - y.mean()) / y.std()

@@ -28,7 +28,7 @@ def test_an_adaptation_ends_with_its_deadline_and_changes_nothing(folder):
     with running(folder, window=MAX_WINDOW) as (server, client):
         with Client(str(server.address), timeout=1) as hasty, refused(StatusCode.DEADLINE_EXCEEDED):
             hasty.unit("regression", "u").adapt(*ENDLESS)
-        eventually(lambda: server._changes.used == 0)
+        eventually(lambda: server._under_way.used == 0)
         assert list(client.units("regression")) == []
 
 
@@ -54,7 +54,7 @@ def test_long_adaptations_hold_up_no_brief_one(own, monkeypatch):
     with ThreadPoolExecutor(20) as pool:
         units = [client.unit("regression", f"long-{k}") for k in range(20)]
         long = [pool.submit(unit.adapt, *samples(0), MAX_STEPS) for unit in units]
-        eventually(lambda: server._changes.used == 20)
+        eventually(lambda: server._under_way.used == 20)
         client.unit("regression", "brief").adapt(*samples(0))
         assert not any(call.done() for call in long)
         end.set()

@@ -7,10 +7,11 @@ from matplotlib.figure import Figure
 from scipy.special import stdtrit
 
 from evolve.model import Model
+from evolve.net.genome import Genome
 from evolve.pages import plots
 from evolve.pages.page import Page, as_text
 from evolve.problems.labelled.family import Labelled
-from evolve.problems.labelled.mixed_effects import TEXTBOOK, is_tractable, mixed_model
+from evolve.problems.labelled.mixed_effects import TEXTBOOK, Design, is_tractable, mixed_model
 from evolve.problems.labelled.scores import Errors, HeldOut, Protocol, measure, standard_error
 from evolve.shapes import Array
 
@@ -18,7 +19,7 @@ WORTHWHILE = 0.95  # a model must leave less than this share of another's error 
 SURE = 0.95  # and the test units must show that with this confidence
 DRAWN_TARGETS, WORST_UNITS = 8, 5
 CURVE_TRIALS, SAMPLES, STEPS = 200, (1, 2, 3, 5, 10, 20, 40), (0, 1, 2, 3, 5, 10, 20, 50)
-BASELINE_CONTEXTS = 16
+BASELINE_CONTEXTS, BASELINE_NEURONS = 16, 300  # at most, so that it fits in a model file
 WAYS = {"random rows": False, "first rows": True}
 MIXED = "mixed-effects model"
 
@@ -89,15 +90,22 @@ def add_findings(page: Page, problem: Labelled, model: Model) -> None:
 
 
 def _baseline(problem: Labelled, held_out: HeldOut) -> HeldOut:
-    features, splits, card = problem.features, problem.splits(), held_out[0][0].card
-    most = max(1, min(BASELINE_CONTEXTS, 300 // features.outputs))
+    card = held_out[0][0].card
+    pairs = zip(textbook_fit(problem)[1], held_out, strict=True)
+    return [(Model.from_genome(net, card), members) for net, (_, members) in pairs]
+
+
+def textbook_fit(problem: Labelled) -> tuple[Design, list[Genome]]:
+    """The form that validates best, and its fit to each split."""
+    features, splits = problem.features, problem.splits()
+    most = max(1, min(BASELINE_CONTEXTS, BASELINE_NEURONS // features.outputs))
     fits = [
         [mixed_model(features, split.training, design, 0, most) for split in splits]
         for design in TEXTBOOK[: None if is_tractable(features) else 1]
     ]
     losses = [sum(s.validate(net) for s, net in zip(splits, nets, strict=True)) for nets in fits]
-    pairs = zip(fits[int(np.nanargmin(losses))], held_out, strict=True)
-    return [(Model.from_genome(net, card), members) for net, (_, members) in pairs]
+    best = int(np.nanargmin(losses))
+    return TEXTBOOK[best], fits[best]
 
 
 def _curves(models: dict[str, HeldOut], protocol: Protocol, samples: int) -> _Curves:
