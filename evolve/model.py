@@ -133,7 +133,10 @@ class Model:
         """The ends of the interval that holds a new measurement with this probability."""
         level = check_level(level)
         y, rows, calibration = self.predict(x, genes), self.check_inputs(x), self.card.calibration
-        spreads = [np.linalg.norm(terms[..., 1:], axis=2) for terms in self._terms(rows, genes)]
+        spreads = [
+            np.hypot(terms[..., 1], calibration.doubt * np.linalg.norm(terms[..., 2:], axis=2))
+            for terms in self._terms(rows, genes)
+        ]
         width = calibration.scale * _student(calibration.degrees_of_freedom, (1 + level) / 2)
         half = (width * np.abs(self.genome.output_scales) * np.concatenate(spreads)).reshape(
             y.shape

@@ -103,10 +103,10 @@ def fit_unit(
 def try_out(
     net: Net, genes: Array, plasticity: Plasticity, rows: Array, cuts: Array, steps: int
 ) -> Array:
-    """Adapt to `rows[a:b]` and predict `rows[b:c]`, for each (a, b, c) of `cuts`. Gives the miss
-    and the predicted σ, (2, query rows, outputs), on the net's own scale."""
+    """Adapt to `rows[a:b]` and predict `rows[b:c]`, for each (a, b, c) of `cuts`. Gives the miss,
+    and the variances from noise and from doubt: (3, query rows, outputs), on the net's scale."""
     outputs, stop, done = len(net.output_scales), np.zeros(1, np.bool_), 0
-    inputs, found = rows.shape[1] - outputs, np.zeros((2, len(rows), outputs))
+    inputs, found = rows.shape[1] - outputs, np.zeros((3, len(rows), outputs))
     for a, b, c in cuts:
         unit = fit_unit(net, genes, plasticity, rows[a:b], steps, stop)[0] if b > a else genes
         x = np.empty((c - b, inputs), genes.dtype)
@@ -117,9 +117,8 @@ def try_out(
                 target = (rows[b + index, inputs + k] - net.output_offsets[k]) / net.output_scales[
                     k
                 ]
-                variance = 0.0
-                for term in terms[k, 1:]:
-                    variance += term * term
-                found[0, done, k], found[1, done, k] = target - terms[k, 0], sqrt(variance)
+                found[0, done, k], found[1, done, k] = target - terms[k, 0], terms[k, 1] ** 2
+                for term in terms[k, 2:]:
+                    found[2, done, k] += term * term
             done += 1
     return found[:, :done]

@@ -27,11 +27,12 @@ Size = Annotated[float, Field(ge=0, le=1e30)]
 
 
 class Calibration(BaseModel):
-    """On held-out units, a miss was its predicted σ times `scale` times Student's t."""
+    """Held-out misses were `scale` · √(noise² + (doubt · the contexts' σ)²) · Student's t."""
 
     model_config = ConfigDict(frozen=True)
 
     scale: float = Field(default=1.0, gt=0, le=1e30)
+    doubt: float = Field(default=1.0, gt=0, le=1e30)
     degrees_of_freedom: float = Field(default=6.0, ge=1, le=1e30)
 
 

@@ -21,7 +21,6 @@ from evolve.problems.labelled import Labelled, LabelledSettings, Members, scores
 from evolve.problems.labelled.features import Features
 from evolve.problems.labelled.founders import with_plastic_offsets
 from evolve.problems.labelled.mixed_effects import is_tractable, mixed_model, random_design
-from evolve.problems.labelled.validation import Trials, calibration
 from evolve.shapes import Array
 from evolve.tables.header import Columns
 from evolve.tables.measurements import Measurements, read_table
@@ -45,7 +44,7 @@ class Table(Labelled):
     Settings = TableSettings
     knots, most_knots, contexts = (0, 4, 8, 16), 64, (4, 8, 16, 32)
     mixes = ((0, 3), (0, 6), (0, 10), (0, 10), (0, 14), (2, 3))
-    first_rows_weight = 0.25
+    one_sample_weight = first_rows_weight = 0.25  # these also steady a choice made on few units
 
     def __init__(self, name: str, settings: TableSettings, frame: DataFrame | None = None) -> None:
         super().__init__(name, settings)
@@ -107,10 +106,6 @@ class Table(Labelled):
     def splits(self) -> Sequence[Labelled]:
         return self._folds or [self]
 
-    def _validated(self, winner: Genome) -> list[tuple[Genome, Trials]]:
-        pairs = zip(self.twins or [winner], self.splits(), strict=True)
-        return [(net, split.validation_trials) for net, split in pairs]
-
     def card_fields(self, winner: Genome) -> dict[str, Any]:
         marks = sorted(set().union(*_marks(self.training))) if self.folds else []
         return super().card_fields(winner) | {"trained_on": marks}
@@ -119,11 +114,13 @@ class Table(Labelled):
         """A twin's intervals are calibrated on the other folds, or they could not fail to hold."""
         if not self.folds:
             return super().held_out(model, seed)
-        pairs, found = self._validated(model.genome), []
+        found, twins = [], list(self.twins)
         for k, (twin, fold) in enumerate(zip(self.twins, self._folds, strict=True)):
             card = model.card
             if twin.linear_contexts:
-                others = calibration(pairs[:k] + pairs[k + 1 :], self.settings.steps)
+                others = self.calibrated(
+                    twins[:k] + twins[k + 1 :], self._folds[:k] + self._folds[k + 1 :]
+                )
                 card = card.model_copy(update={"calibration": others})
             found.append((Model.from_genome(twin, card), fold.validation))
         return found

@@ -12,6 +12,7 @@ from evolve.adapt.context_episodes import context_episodes
 from evolve.adapt.sample_episodes import SampleEpisodes
 from evolve.adaptation import WINDOW
 from evolve.codings import Coding
+from evolve.export.onnx_file import Calibration
 from evolve.kernels.jit import lane_blocks
 from evolve.kernels.lanes import LANES
 from evolve.model import Model
@@ -59,7 +60,7 @@ class Labelled(Family):
     mixes: Sequence[tuple[int, int]] = ((0, 4), (0, 12), (1, 2), (4, 4))
     contexts: Sequence[int] = (24, 32)
     most_knots = 24  # of all inputs together
-    first_rows_weight = 0.0  # in validation
+    one_sample_weight, first_rows_weight = ONE_SAMPLE, 0.0  # in validation
 
     training: Members
     validation: Members
@@ -143,7 +144,7 @@ class Labelled(Family):
         criteria = [
             (1.0, members.trials(samples, count, rng, LANES)),
             (UNADAPTED, members.trials(0, min(len(members), lesser), rng, LANES)),
-            (ONE_SAMPLE, members.trials(1, lesser, rng, LANES)),
+            (self.one_sample_weight, members.trials(1, lesser, rng, LANES)),
             (
                 self.first_rows_weight,
                 members.first_trials(samples, lesser, self.features.first, LANES),
@@ -151,22 +152,20 @@ class Labelled(Family):
         ]
         return [(weight, Trials.of(trials)) for weight, trials in criteria if weight]
 
-    @property
-    def validation_trials(self) -> Trials:
-        return self._criteria[0][1]
-
     def card_fields(self, winner: Genome) -> dict[str, Any]:
         fields: dict[str, Any] = {"codings": self.codings}
         if winner.linear_contexts:
-            fields["calibration"] = calibration(self._validated(winner), self.settings.steps)
+            fields["calibration"] = self.calibrated(self.twins or [winner], self.splits())
         return fields
 
     def splits(self) -> Sequence["Labelled"]:
         """What each of the `held_out` models trained and validated on."""
         return [self]
 
-    def _validated(self, winner: Genome) -> list[tuple[Genome, Trials]]:
-        return [(winner, self.validation_trials)]
+    def calibrated(self, nets: Sequence[Genome], splits: Sequence["Labelled"]) -> Calibration:
+        pairs = list(zip(nets, splits, strict=True))
+        random, first = ([(net, split._criteria[k][1]) for net, split in pairs] for k in (0, -1))
+        return calibration(random, first if self.first_rows_weight else [], self.settings.steps)
 
     def held_out(self, model: Model, seed: int) -> scores.HeldOut:
         return [(model, self.unseen(seed))]

@@ -59,7 +59,7 @@ def random_design(rng: np.random.Generator) -> Design:
         knots,
         unit_knots=min(knots, int(rng.choice([0, 2, 3, 4, 6, 12]))),
         width=float(rng.choice([1, 2, 3])),
-        interactions=int(rng.choice([0, 12, 24])),
+        interactions=int(rng.choice([0, 12, 24, 24])),
         steepness=float(rng.choice([0.5, 1, 2])),
         shrinkage=float(rng.choice([0, 0, 2, 8, 100])),
         uneven_noise=bool(rng.random() < 0.5),

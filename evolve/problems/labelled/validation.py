@@ -15,6 +15,8 @@ from evolve.problems.labelled.members import Trial
 from evolve.shapes import Array
 
 TAIL = 0.99  # a calibration is exact at the usual level, and its tails match this one
+DOUBTS = np.array([1, 1.2, 1.5, 1.8])  # more would make an unadapted unit's intervals useless
+RELUCTANCE = 0.1  # a factor on the doubt must close the gap by a tenth of its own size
 FREEDOMS = np.array([2, 2.5, 3, 4, 5, 7, 10, 15, 30])
 
 
@@ -41,13 +43,32 @@ class Trials(NamedTuple):
         return float(np.mean(self.shares @ self.results(genome, steps)[0] ** 2)) + TINY
 
 
-def calibration(pairs: Sequence[tuple[Genome, Trials]], steps: int) -> Calibration:
-    """What makes these nets' intervals hold as often as they claim, each in its own trials."""
-    results = np.concatenate([trials.results(net, steps) for net, trials in pairs], axis=1)
-    shares = np.concatenate([trials.shares * len(trials.cuts) for _, trials in pairs])
-    misses = np.nan_to_num(np.abs(results[0]) / results[1])
-    weights = np.broadcast_to(shares[:, None], misses.shape)
-    usual, rare = np.quantile(misses, [LEVEL, TAIL], weights=weights, method="inverted_cdf") + TINY
+def calibration(
+    random: Sequence[tuple[Genome, Trials]], first: Sequence[tuple[Genome, Trials]], steps: int
+) -> Calibration:
+    """What makes these nets' intervals hold as often as they claim, each in its own trials.
+
+    From first rows, the doubt about the contexts outweighs the noise, so they tell its factor.
+    """
+    found = [_results(pairs, steps) for pairs in (random, first or random)]
+
+    def quantiles(way: int, doubt: float, *levels: float) -> Array:
+        miss, noise, unknown, weights = found[way]
+        misses = np.nan_to_num(np.abs(miss) / np.sqrt(noise + doubt**2 * unknown))
+        return np.asarray(
+            np.quantile(misses, levels, weights=weights, method="inverted_cdf") + TINY
+        )
+
+    gaps = [abs(np.log(quantiles(1, d, LEVEL) / quantiles(0, d, LEVEL))[0]) for d in DOUBTS]
+    doubt = float(DOUBTS[np.argmin(gaps + RELUCTANCE * np.log(DOUBTS))])
+    usual, rare = quantiles(0, doubt, LEVEL, TAIL)
     usuals, rares = stdtrit(FREEDOMS, [[(1 + LEVEL) / 2], [(1 + TAIL) / 2]])
     best = np.argmin(np.abs(np.log(rares / usuals * usual / rare)))
-    return Calibration(scale=min(usual / usuals[best], 1 / TINY), degrees_of_freedom=FREEDOMS[best])
+    scale = min(usual / usuals[best], 1 / TINY)
+    return Calibration(scale=scale, doubt=doubt, degrees_of_freedom=FREEDOMS[best])
+
+
+def _results(pairs: Sequence[tuple[Genome, Trials]], steps: int) -> list[Array]:
+    results = np.concatenate([trials.results(net, steps) for net, trials in pairs], axis=1)
+    shares = np.concatenate([trials.shares * len(trials.cuts) for _, trials in pairs])
+    return [*results, np.broadcast_to(shares[:, None], results.shape[1:])]
