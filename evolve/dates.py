@@ -45,12 +45,17 @@ def as_seconds(name: str, cells: Any, day_first: bool | None) -> tuple[NDArray[A
 
 
 def _order(name: str, cells: list[Any], usual: bool | None) -> bool | None:
-    """What the column itself shows overrules what is `usual`."""
+    """What the column shows, which must agree with what is `usual` if that is known."""
     dates = [m for cell in cells if isinstance(cell, str) and (m := _YEAR_LAST.fullmatch(cell))]
     day_first, month_first = (any(int(m[part]) > MONTHS for m in dates) for part in (1, 3))
     if day_first and month_first:
         raise InputError(f"{name} has dates with the day first, and others with the month first")
-    if day_first or month_first or any(m[2] == "." for m in dates):
+    if (day_first or month_first) and usual == month_first:
+        raise InputError(
+            f"{name} has dates with the {'day' if day_first else 'month'} first, and day_first is "
+            f"{str(usual).lower()}; write them as YYYY-MM-DD, or for a file set day_first"
+        )
+    if day_first or month_first or (usual is None and any(m[2] == "." for m in dates)):
         return not month_first
     for match in (m for m in dates if usual is None and int(m[1]) != int(m[3])):
         raise InputError(

@@ -22,6 +22,7 @@ from evolve.net.genome import Genome
 from evolve.net.predict import predict, predict_each
 from evolve.shapes import Array, as_rows, by_name
 
+OWN_FREEDOM = 15.0  # of the t for a noise that a unit's ten or more samples have shown
 BLOCK = 1_024  # rows
 PROBES = 256  # rows on which a file's graph and its metadata's net must agree
 AGREEMENT, LAST_BITS = 1e-3, 4  # of an output's scale, and of its value: far more than rounding
@@ -138,6 +139,10 @@ class Model:
             for terms in self._terms(rows, genes)
         ]
         width = calibration.scale * _student(calibration.degrees_of_freedom, (1 + level) / 2)
+        # A family with next to no noise has a tiny scale, which says nothing of a noisy unit.
+        factor, term = genes[self.genome.adaptive[-2:]].tolist()
+        own = 1.0 if term else 1.0 - 1.0 / max(factor, 1.0) ** 2
+        width = max(width, own * _student(OWN_FREEDOM, (1 + level) / 2))
         half = (width * np.abs(self.genome.output_scales) * np.concatenate(spreads)).reshape(
             y.shape
         )

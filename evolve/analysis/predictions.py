@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from evolve.options import pick
 from evolve.shapes import Array
 from evolve.tables.header import Columns, counted, listed
 from evolve.tables.rows import Rows, read_rows
+from evolve.tables.sources import PARQUETS, WORKBOOKS
 from evolve.tables.unit_names import NO_UNIT
 
 READING = ("decimal", "sheet", "encoding", "missing", "day_first")
@@ -47,11 +50,15 @@ def write_predictions(
             str(path), model, pick(Columns, reading | {"unit": unit or (), "target": columns})
         )
 
+    if out.suffix.lower() in WORKBOOKS | PARQUETS:
+        raise InputError(f"the predictions are written as CSV, so {out.name} needs another name")
     samples: dict[str, Array] = {}
     if calibrate:
-        measured, unit = _read_measured(
-            lambda by: read(calibrate, model.inputs + model.outputs, by), model, unit
+        both = model.inputs + model.outputs
+        unit = unit or _usual_unit(
+            model, partial(read, rows, model.inputs), partial(read, calibrate, both)
         )
+        measured = read(calibrate, both, unit)
         groups = _groups(measured)
         samples = {key: measured.values[own] for key, (_, own) in groups.items() if key is not None}
         if not samples:
@@ -72,14 +79,18 @@ def write_predictions(
         if key in samples:
             x, y = np.split(samples[key], [len(model.inputs)], axis=1)
             report = controller.adapt(x, y, check_steps(steps))
-            if report.reason:
-                tell(f"{name or 'The unit'}: {report.reason}")
+            if report.reason or report.ignored:
+                said = f"Ignored {counted(report.ignored, 'sample')}. " * bool(report.ignored)
+                tell(f"{name or 'The unit'}: {said}{report.reason}".strip())
         elif calibrate:
             unadapted.append(name)
         x = table.values[own]
         ends = controller.interval(x, level) if len(kinds) > 1 else ()
         results[own] = np.stack([controller.predict(x), *ends], axis=2)
-        reports[own] = report.samples - report.ignored, report.health
+        reports[own] = (
+            report.samples - report.ignored,
+            report.health if report.samples else "uncalibrated",
+        )
     if unadapted:
         tell(f"No samples, so unadapted: {counted(len(unadapted), 'unit')}, {listed(unadapted)}.")
 
@@ -90,16 +101,19 @@ def write_predictions(
     write_atomically(out, _as_csv(table, added))
 
 
-def _read_measured(read: Callable[[Any], Rows], model: Model, unit: Any) -> tuple[Rows, Any]:
-    """Several units must not pass for one, so the column that the model knows them by counts."""
-    measured, known = read(unit), model.card.settings.get("unit")
-    if unit or not known:
-        return measured, unit
-    try:
-        by_unit = read(known)
-    except InputError:  # the file has no such column
-        return measured, None
-    return (by_unit, known) if len(by_unit.names) > 1 else (measured, None)
+def _usual_unit(model: Model, *files: Callable[[Any], Rows]) -> Any:
+    """The columns that named the model's units, if the files have them: units must not be mixed."""
+    known, counts = model.card.settings.get("unit"), []
+    for read in files if known else ():
+        read(None)  # whose errors are not about that column
+        with suppress(InputError):
+            counts.append(len(read(known).names))
+    if len(counts) == 1 and counts[0] > 1:
+        raise InputError(
+            f"one file has several units under {known!r}, and the other lacks that column; "
+            "name a column that both have with --unit"
+        )
+    return known if len(counts) == len(files) else None
 
 
 def _groups(table: Rows) -> dict[str | None, tuple[str, Array]]:
@@ -117,7 +131,13 @@ def _as_csv(table: Rows, added: pd.DataFrame) -> bytes:
     """Where the rows have a decimal comma, so do the predictions."""
     names, cells = table.sheet.header.names, table.sheet.cells.reset_index(drop=True)
     kept = [k for k, name in enumerate(names) if name not in added]  # those of an earlier run go
-    frame = pd.concat([cells[kept].astype(object).map(_as_text), added], axis=1)
+    frame = pd.concat(
+        [
+            pd.DataFrame(np.frompyfunc(_as_text, 1, 1)(cells[kept].to_numpy(object)), dtype=object),
+            added,
+        ],
+        axis=1,
+    )
     header = [_as_text(name) for name in (*(names[k] for k in kept), *added)]
     comma = table.sheet.notation.mark == ","
     text = frame.to_csv(

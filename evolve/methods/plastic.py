@@ -33,7 +33,6 @@ JOLT = 0.02  # the median σ of a Darwinian mutant's weights: the papers' own
 WEIGHTS, WEIGHTS_PER_COLUMN = 5_000, 60  # weights; no founder has more
 SLOPE_RATE = 0.3  # beside 1 for the weights
 SIMPLE_FOUNDERS = 8  # times the population
-INNER_LOOP_COST = 3  # an episode with iRprop+ steps takes about so many without
 CLIP = 10.0  # with linear contexts, a lower one would give up on the units that differ most
 
 
@@ -142,7 +141,7 @@ class Plastic(Method):
         rate = usual.rate * pace
         # Founders are many and briefly trained, so that every generation costs about the same.
         share = settings.lifetime * settings.population / self._size(job.generation)
-        share /= INNER_LOOP_COST if linear and genome.step_sizes.any() else 1
+        share /= usual.inner_loop_cost if linear and genome.step_sizes.any() else 1
         training = Training(
             steps=self.problem.settings.steps,
             batches=max(1, round(usual.batches * share)),

@@ -141,6 +141,9 @@ class MetaTraining(NamedTuple):
     rate: float = 0.01  # Adam's, at the start
     reach: float = 2.7  # see `evolve.adapt.meta_training.Training`
     clip: float = 2.0  # likewise
+    inner_loop_cost: float = (
+        1.0  # a net that both steps and solves gets so many times fewer batches
+    )
     step_size_rate: float = 0.0  # at 0, step sizes change by mutation alone
 
 

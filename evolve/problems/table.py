@@ -31,6 +31,7 @@ SHARES = (0.15, 0.15)  # of the units, for validation and for the test
 SMALL = 200  # units; with fewer, those shares are too few to choose by, and too dear to leave out
 ROWS_PER_BATCH, BATCHES = 5, (100, 1_200)  # longer training would learn a small table by heart
 LUCK = 0.25  # how much better the best of many nets looks on one unit; it falls as 1/√units
+MARK_LENGTH = 12  # hex digits; among some hundred units, two never agree by chance
 AVERAGED_ROWS = 2_000  # on which an average's contexts are sorted by how much they show
 
 
@@ -57,7 +58,9 @@ class Table(Labelled):
         self.training = _part(table, TRAINING)
         batches = int(np.clip(len(self.training.rows) // ROWS_PER_BATCH, *BATCHES))
         # Real units have outliers among them, and a shorter usual reach leaves steps for those.
-        self.meta_training = MetaTraining(40, batches, episodes=8, unadapted=0.1, reach=2.0)
+        self.meta_training = MetaTraining(
+            40, batches, episodes=8, unadapted=0.1, reach=2.0, inner_loop_cost=3.0
+        )
         self._folds: list[Table] = []
         if len(self.training) == len(table.sizes):
             self.validation = self._test = self.training
@@ -107,7 +110,9 @@ class Table(Labelled):
         return self._folds or [self]
 
     def card_fields(self, winner: Genome) -> dict[str, Any]:
-        marks = sorted(set().union(*_marks(self.training))) if self.folds else []
+        marks = (
+            sorted({mark for pair in _marks(self.training) for mark in pair}) if self.folds else []
+        )
         return super().card_fields(winner) | {"trained_on": marks}
 
     def held_out(self, model: Model, seed: int) -> scores.HeldOut:
@@ -150,30 +155,36 @@ def _part(table: Measurements, part: int) -> Members:
     return Members.sized(rows, table.sizes[chosen], table.names[chosen].to_numpy(object))
 
 
-def _marks(members: Members, every_row: bool = False) -> list[set[str]]:
-    """Hashes that tell a unit again: of all its rows, and of its name with its first or any row."""
+def _marks(members: Members) -> list[tuple[str, str]]:
+    """Two hashes that tell a unit again: of its name, and of its rows."""
+    rows = (np.sort(members[index] + 0.0, axis=0).tobytes() for index in range(len(members)))
+    names = (folded(name).encode(errors="replace") for name in members.names)
+    return [(_mark(name), _mark(data)) for name, data in zip(names, rows, strict=True)]
 
-    def mark(name: str, rows: Array) -> str:
-        return sha256(name.encode(errors="replace") + (rows + 0.0).tobytes()).hexdigest()[:12]
 
-    found = []
-    for index, name in enumerate(map(folded, members.names)):
-        rows = members[index]
-        named = {mark(name, row) for row in (rows if every_row else rows[:1])}
-        found.append(named | {mark("", np.sort(rows, axis=0))})
-    return found
+def _mark(data: bytes) -> str:
+    return sha256(data).hexdigest()[:MARK_LENGTH]
 
 
 def _test_on_new_units(model: Model, settings: Any, seed: int, data: str | None) -> dict[str, Any]:
     """A model that trained on all units of its table has only its cross-validated scores there."""
     if data:
-        members = Members.sized(*read_units(data, model, settings))
-        new = np.array([marks.isdisjoint(model.card.trained_on) for marks in _marks(members, True)])
-        if new.any():
+        members, known = (
+            Members.sized(*read_units(data, model, settings)),
+            set(model.card.trained_on),
+        )
+        marks = _marks(members)
+        if (new := np.array([known.isdisjoint(pair) for pair in marks])).any():
             first = Features(members, len(model.inputs), {}).first
             protocol = scores.Protocol(settings.samples, settings.steps, first, seed)
             found = scores.test([(model, members.only(new))], protocol)
             return found | {"cross_validated": False, "training_units_left_out": int(np.sum(~new))}
+        same = sum(rows in known for _, rows in marks)
+        if len(marks) != model.card.scores.get("units") or 2 * same < len(marks):
+            raise InputError(
+                f"this model trained on every unit of {data}, or on one of the same name; give new "
+                "units new names, or leave out --table for the cross-validated scores"
+            )
     recorded = model.card.settings
     if (settings.samples, settings.steps) != (recorded["samples"], recorded["steps"]):
         raise InputError(

@@ -1,5 +1,7 @@
 """Inputs that are not numbers: categories and dates."""
 
+from itertools import count
+
 import numpy as np
 import pandas as pd
 
@@ -25,15 +27,15 @@ def coding_for(cells: pd.Series, name: str, day_first: bool | None) -> Coding | 
     if 2 * sum(map(is_date, some)) > len(some):
         return Coding(kind="date", day_first=as_seconds(repr(name), filled, day_first)[1])
     if declared and filled.cat.categories.dtype.kind in "iuf":
-        levels = {f"{value:g}": float(value) for value in sorted(filled.unique())}
+        levels = {f"{value:.15g}": float(value) for value in sorted(filled.unique())}
     else:
         spelt = sorted(set(map(visible, filled.astype("str").unique())), reverse=True)
         names = {folded(level): level for level in spelt}
         if names.keys() <= FLAGS.keys() or sum(map(looks_numeric, names)) > NUMERIC_LEVELS:
             return None
-        # A level that is a whole number keeps it, so that a number cannot mean another level.
+        # A level that is a whole number keeps it, and no other level can be taken for one.
         own = {key: float(key) for key in names if key.isdecimal() and str(int(key)) == key}
-        free = (code for code in range(len(names)) if code not in own.values())
+        free = count(-1, -1) if own else count()
         levels = {names[key]: own[key] if key in own else next(free) for key in sorted(names)}
     if len(levels) > MAX_LEVELS:
         raise InputError(

@@ -39,13 +39,15 @@ def read_rows(path: str, model: Model, columns: Columns) -> Rows:
         reader, parts = Reader(sheet.notation, columns.missing, notes), []
         pairs = zip(columns.target, header.targets, strict=True)
         top = cells[[column for name, column in pairs if name not in model.codings]]
-        if labels := _label_rows(top.head(MAX_LABEL_ROWS).apply(reader.filled)):
-            notes.append(f"Skipped {counted(labels, 'row')} of labels under the header.")
-            cells = cells.iloc[labels:]
+        # Labels under the header stay, as rows that have no values.
+        is_data = np.arange(len(cells)) >= _label_rows(
+            top.head(MAX_LABEL_ROWS).apply(reader.filled)
+        )
         for name, column in zip(columns.target, header.targets, strict=True):
             if (coding := model.codings.get(name)) and columns.day_first is not None:
                 coding = coding.model_copy(update={"day_first": columns.day_first})
-            parts.append(reader.values(reader.filled(cells[column]), name, coding))
+            parts.append(np.full(len(cells), np.nan))
+            parts[-1][is_data] = reader.values(reader.filled(cells[column][is_data]), name, coding)
         units, names = np.zeros(len(cells), int), pd.Index([""])
         if header.units:
             units, names = number_units(cells[header.units], notes)

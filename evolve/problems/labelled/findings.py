@@ -17,6 +17,7 @@ from evolve.shapes import Array
 
 WORTHWHILE = 0.95  # a model must leave less than this share of another's error to count as better
 SURE = 0.95  # and the test units must show that with this confidence
+SKEWED = 10.0  # times the median unit's error; a mean so high is that of a few units
 DRAWN_TARGETS, WORST_UNITS = 8, 5
 CURVE_TRIALS, SAMPLES, STEPS = 200, (1, 2, 3, 5, 10, 20, 40), (0, 1, 2, 3, 5, 10, 20, 50)
 BASELINE_CONTEXTS, BASELINE_NEURONS = 16, 300  # at most, so that it fits in a model file
@@ -27,7 +28,7 @@ MIXED = "mixed-effects model"
 class _Curves(NamedTuple):
     """Mean squared errors of each target."""
 
-    unadapted: Array
+    unadapted: dict[str, Array]  # by way
     by_samples: dict[tuple[str, str], dict[int, Array]]  # by model and way
     by_steps: dict[int, Array]
 
@@ -125,7 +126,10 @@ def _curves(models: dict[str, HeldOut], protocol: Protocol, samples: int) -> _Cu
         steps: measure(ours, brief._replace(steps=steps)).after.mean(axis=0)
         for steps in sorted({protocol.steps, *STEPS} if plastic else ())
     }
-    return _Curves(measure(ours, brief).before.mean(axis=0), by_samples, by_steps)
+    unadapted = {
+        way: measure(ours, brief, first).before.mean(axis=0) for way, first in WAYS.items()
+    }
+    return _Curves(unadapted, by_samples, by_steps)
 
 
 def _is_better(ours: Array, theirs: Array) -> bool:
@@ -147,7 +151,15 @@ def _judge(
     change = (
         f"it takes the mean squared error from {as_text(before.mean())} to {as_text(after.mean())}"
     )
-    if not after.mean() < WORTHWHILE * before.mean():
+    if np.median(after) < WORTHWHILE * np.median(before) and after.mean() > SKEWED * np.median(
+        after
+    ):
+        change += (
+            f". A few units hold most of that error, and the median unit's goes from "
+            f"{as_text(np.median(before))} to {as_text(np.median(after))}: look at the worst "
+            "units, whose rows may have slips"
+        )
+    elif not after.mean() < WORTHWHILE * before.mean():
         return (
             f"Adaptation does not help for {name}: {change}. The units may differ too little "
             "beside the noise, or the search may have been too short.",
@@ -161,10 +173,15 @@ def _judge(
     else:
         text += f"But a {MIXED} is as good, as far as these units can tell: "
         text += f"it leaves {as_text(mixed.mean())}."
-    if first.after[:, k].mean() > first.before[:, k].mean():
-        text += " Adapting to a unit's first rows alone is worse than not adapting."
+    if (left := first.after[:, k].mean() / first.before[:, k].mean()) > WORTHWHILE:
+        verdict = "is worse than not adapting" if left > 1 else "gains next to nothing"
+        text += f" Adapting to a unit's first rows alone {verdict}."
     by_samples = curves.by_samples["adapted net", "random rows"]
-    if worse := [count for count, found in by_samples.items() if found[k] > curves.unadapted[k]]:
+    if worse := [
+        count
+        for count, found in by_samples.items()
+        if found[k] > curves.unadapted["random rows"][k]
+    ]:
         text += f" With too few samples ({as_text(worse)}), it is worse than no adaptation."
     return text, good
 
@@ -193,8 +210,8 @@ def _figure(curves: _Curves, k: int) -> Figure:
         axes.plot([e[k] for e in curves.by_steps.values()], "o-", color=plots.BLUE)
         axes.set_xticks(range(len(curves.by_steps)), list(map(str, curves.by_steps)))
         axes.set(title="Against steps", xlabel="iRprop+ steps")
-    for axes in panels:
-        axes.axhline(curves.unadapted[k], color=plots.ORANGE, label="unadapted net")
+    for axes, way in zip(panels, [*WAYS, "random rows"], strict=False):
+        axes.axhline(curves.unadapted[way][k], color=plots.ORANGE, label="unadapted net")
         axes.sharey(panels[0])
     panels[0].set_ylabel("mean squared error")
     panels[0].autoscale(axis="y")

@@ -26,6 +26,7 @@ NOISE_KNOTS, NOISE_WIDTH = 3, 1.5  # σ may drift across an input's range, and n
 GROUPED, ITERATIONS = 20, 50
 FLAT, RIDGES = 1e-4, (1e-3, 1e6)  # precisions of β: the constant's, and the range of the others'
 VARIANCES = (1e-9, 10.0)  # the range of a group's
+WILD, WILD_SHARE = 7.0, 0.03  # σ past which a row is a slip, unless more than this share are
 BOLDEST = 3.0  # the factor by which a variance may change in two iterations
 
 
@@ -168,7 +169,7 @@ class _Em:
         """One output's head. `fixed` and `random` turn the nodes' values into X and Z."""
         values, y, present, design = self.values, self.y, self.present, self.design
         x, units, same = values @ fixed, len(y), np.equal.outer(groups, groups)
-        flat, noise_terms = x.reshape(-1, len(groups)), values[present][:, noisy]
+        flat, sound = x.reshape(-1, len(groups)), present
         ridges = np.where(np.arange(len(groups)) > 0, 1.0, FLAT)
         beta = np.linalg.solve(flat.T @ flat + np.diag(ridges) / 10, flat.T @ y.reshape(-1, 1))
         # The pooled fit's errors are shared out between the noise and the units, to start with.
@@ -184,7 +185,8 @@ class _Em:
             if iteration < GROUPED:
                 terms = np.hstack([random, *[fixed @ beta] * design.gain])
                 z = values @ terms
-            weights = present / np.maximum(np.exp(values[..., noisy] @ logs), LEAST_NOISE**2)
+            variances = np.maximum(np.exp(values[..., noisy] @ logs), LEAST_NOISE**2)
+            weights = sound / variances
             # Sums of squares stay positive, where differences would not at next to no noise.
             root = _root(g)
             loads, whitened = z @ root, np.sqrt(weights)[..., None]
@@ -214,7 +216,11 @@ class _Em:
             errors = (left[..., -1:] - left[..., :-1] @ beta)[..., 0] ** 2
             errors += (loads @ inverse * loads).sum(axis=2)
             errors += (left[..., :-1] @ covariance * left[..., :-1]).sum(axis=2)
-            logs = _refined(logs, noise_terms, errors[present])
+            logs = _refined(logs, values[sound][:, noisy], errors[sound])
+            wild = present & (
+                errors > WILD**2 * np.maximum(variances, np.exp(values[..., noisy] @ logs))
+            )
+            sound = present & ~wild if wild.sum() <= WILD_SHARE * present.sum() else present
         noise = np.zeros(len(fixed))
         noise[noisy] = logs / 2
         # What is not known of β is as uncertain for a new unit as its own b.

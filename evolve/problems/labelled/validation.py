@@ -15,6 +15,7 @@ from evolve.problems.labelled.members import Trial
 from evolve.shapes import Array
 
 TAIL = 0.99  # a calibration is exact at the usual level, and its tails match this one
+NARROWEST = 0.3  # σ; a family without noise asks for less, but its units could not show more
 DOUBTS = np.array([1, 1.2, 1.5, 1.8])  # more would make an unadapted unit's intervals useless
 RELUCTANCE = 0.1  # a factor on the doubt must close the gap by a tenth of its own size
 FREEDOMS = np.array([2, 2.5, 3, 4, 5, 7, 10, 15, 30])
@@ -64,7 +65,7 @@ def calibration(
     usual, rare = quantiles(0, doubt, LEVEL, TAIL)
     usuals, rares = stdtrit(FREEDOMS, [[(1 + LEVEL) / 2], [(1 + TAIL) / 2]])
     best = np.argmin(np.abs(np.log(rares / usuals * usual / rare)))
-    scale = min(usual / usuals[best], 1 / TINY)
+    scale = np.clip(usual, NARROWEST, 1 / TINY) / usuals[best]
     return Calibration(scale=scale, doubt=doubt, degrees_of_freedom=FREEDOMS[best])
 
 

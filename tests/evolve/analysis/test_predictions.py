@@ -80,6 +80,12 @@ def test_frames_lists_and_codes_give_the_same_locally_and_served(run):
                 evolve.InputError, match=r"'fluid' of x has the unknown level 'tar'"
             ):
                 unit.predict(new.assign(fluid="tar"))
+            for wrong, cause in [
+                ({"fluid": 1}, "unknown level '1'"),
+                ({"day": 20240201}, "is none"),
+            ]:
+                with pytest.raises(evolve.InputError, match=cause):
+                    unit.predict(new.assign(**wrong))
             with pytest.raises(evolve.InputError, match=r"unknown level '7\.0'"):
                 unit.predict(np.float32([1.7e9, 7]))
 
@@ -120,6 +126,13 @@ def test_text_stays_text_and_no_row_is_lost(predict):
     assert "missing in 1 row: 3" in said
 
 
+def test_one_units_samples_never_calibrate_another(predict):
+    table = pumps(["a", "b"])
+    found = pd.read_csv(io.StringIO(predict(table, table[:5])[0]))
+    assert found.calibration_health.tolist() == ["ok"] * 20 + ["uncalibrated"] * 20
+    assert "several units" in predict(table, table[:5].drop(columns="pump"))[1]
+
+
 def test_bad_rows_are_refused_by_name(predict):
     rows = pumps(["a"])
     assert "unknown level 'tar'" in predict(rows.assign(fluid="tar"))[1]
@@ -132,12 +145,15 @@ def test_evaluate_never_tests_on_a_training_unit(run, tmp_path):
     model, old, new = (
         evolve.Model.load(run / "run/model.onnx"),
         pumps(range(16)),
-        pumps(range(5), 9),
+        pumps(range(20, 25), 9),
     )
     assert evaluate(model) == evaluate(model, table=str(run / "pumps.csv")) == model.card.scores
     assert model.card.scores["cross_validated"]
     with pytest.raises(evolve.InputError, match="only on new units"):
         evaluate(model, samples=3)
+    old[old.pump < 4].round(1).to_csv(tmp_path / "some.csv")
+    with pytest.raises(evolve.InputError, match="trained on every unit"):
+        evaluate(model, table=str(tmp_path / "some.csv"))
     renamed, longer = (
         old[old.pump == 9].assign(pump=99),
         pd.concat([old[old.pump == 8], new[:3].assign(pump=8)]),

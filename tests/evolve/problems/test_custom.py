@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 import evolve
+from tests.families import Decaying
 
 QUICK = {"generations": 3, "population": 1, "members": 200, "progress": False}
 
@@ -53,3 +55,17 @@ def test_a_large_offset_is_learnt_like_none(tmp_path):
         for name in ("Lines", "Clock")
     )
     assert clock["mse"] < 3 * plain["mse"]
+
+
+@pytest.mark.parametrize("noise", [1e-3, 0.1])
+def test_a_model_of_a_simulator_gives_true_intervals_for_noisy_hardware(tmp_path, noise):
+    evolve.run("tests.families:Decaying", out=tmp_path, **QUICK)
+    unit, rng, held = evolve.Controller.load(tmp_path / "model.onnx"), np.random.default_rng(0), []
+    for _ in range(100):
+        x, y = Decaying().sample(rng, 60)
+        y = (y + rng.normal(0, noise, 60))[:, None]
+        unit.reset()
+        unit.adapt(x[:20], y[:20])
+        low, high = unit.interval(x[20:])
+        held.append((low <= y[20:]) & (y[20:] <= high))
+    assert 0.8 < np.mean(held) < 0.97

@@ -42,3 +42,9 @@ def test_uneven_noise_is_followed():
 def test_any_design_fits_two_units_without_noise(seed):
     parts = fitted(lines(lambda x: 0.0, units=2)[0], random_design(np.random.default_rng(seed)))
     assert all(np.isfinite(part).all() for part in parts)
+
+
+def test_slips_in_the_training_rows_are_left_out():
+    members, _ = lines(lambda x: 0.3)
+    members.rows[5::150, 1] *= 10
+    assert fitted(members, Design(0, 0))[1] == pytest.approx(0.3, rel=0.1)

@@ -16,8 +16,8 @@ def test_levels_are_numbered_whatever_their_spelling_or_order(read, cells, kind)
     frame = cells.assign(coat=["None", "zinc", " Zinc", "2", "oil", "NA"] * 8)
     frame = frame.astype({"coat": "category"}) if kind == "category" else frame[::-1]
     table = read(frame.to_csv(index=False) if kind == "file" else frame, inputs="load,coat")
-    assert table.codings["coat"].levels == {"2": 2, "None": 0, "oil": 1, "Zinc": 3}
-    assert np.bincount(column(table, "coat").astype(int)).tolist() == [8, 8, 8, 16]
+    assert table.codings["coat"].levels == {"2": 2, "None": -1, "oil": -2, "Zinc": -3}
+    assert np.unique(column(table, "coat"), return_counts=True)[1].tolist() == [16, 8, 8, 8]
 
 
 def test_declared_categories_of_numbers_keep_them(read, cells):
@@ -67,6 +67,8 @@ def test_doubtful_dates_are_refused(read, cells, days, cause):
 def test_the_user_can_settle_the_order(read, cells):
     table = read(cells.assign(day=["1/2/2024", "3/2/2024"] * 24), inputs="day", day_first=True)
     assert np.ptp(column(table, "day")) == 2 * 86_400
+    with pytest.raises(InputError, match="month first, and day_first is true"):
+        read(cells.assign(day=["1/2/2024", "1/13/2024"] * 24), inputs="day", day_first=True)
 
 
 def test_two_columns_name_a_unit_together(read, cells):
