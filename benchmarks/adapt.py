@@ -38,6 +38,8 @@ def with_jax(genome: Genome, x: Array, y: Array, fused: bool) -> Work:
             values = jnp.concatenate([features, contexts])
             for name in sorted({key.split(".")[0] for key in weights} - {"context", "head"}):
                 values = jnp.tanh(jax_peer.layer(weights, name, values, fused))
+            if linear:  # its head also reads the inputs
+                values = jnp.concatenate([features, values])
             return jax_peer.layer(weights, "head", values, fused)
 
         def solved(head: Any) -> tuple[Any, Any]:
@@ -66,6 +68,10 @@ def run() -> list[Row]:
     y = f(0.8, x).astype(np.float32)
     for model in (regression_model([10]), regression_model([24, 24]), linear_model([24, 24], 2, 3)):
         unit = Controller(model, window=SAMPLES)
+        if (
+            model.genome.linear_contexts
+        ):  # the net is untrained: give it an ordinary unit of its own
+            y = unit.predict(x)[:, 0] + 0.1 * y
         variants = {"fused": True, "matmul": False}.items()
         name, theirs, first = jax_peer.fastest(
             {name: with_jax(model.genome, x, y, fused) for name, fused in variants}

@@ -97,6 +97,11 @@ def _is_time(value: object) -> bool:
     return isinstance(value, np.datetime64 | np.timedelta64 | date | time | timedelta)
 
 
+@np.errstate(over="ignore")
+def _cast(values: Array, dtype: DTypeLike) -> Array:
+    return np.ascontiguousarray(values, dtype)
+
+
 def as_rows(name: str, values: ArrayLike, columns: Sequence[str], dtype: DTypeLike) -> Array:
     """Return finite `values` as a C-contiguous (n, columns) array, which may share their memory.
 
@@ -106,15 +111,14 @@ def as_rows(name: str, values: ArrayLike, columns: Sequence[str], dtype: DTypeLi
     given: Any = values if plain else _numbers(name, by_name(name, values, columns))
     width = len(columns)
     try:
-        with np.errstate(over="ignore"):
-            rows = np.ascontiguousarray(given, dtype=dtype)
+        rows: Array = np.ascontiguousarray(given) if given.dtype == dtype else _cast(given, dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must hold numbers: {error}") from None
     if rows.ndim == 1 and width in (1, rows.size):
         rows = rows.reshape(-1, width)
     if rows.ndim != 2 or rows.shape[1] != width:
         raise InputError(f"{name} has shape {given.shape}; expected ({width},) or (n, {width})")
-    if not np.isfinite(rows).all():
+    if np.count_nonzero(np.isfinite(rows)) < rows.size:  # a third of the time of all()
         row, column = np.argwhere(~np.isfinite(rows))[0]
         found = (
             "NaN" if np.isnan(rows[row, column]) else f"inf, or a value too large for {rows.dtype},"

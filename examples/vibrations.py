@@ -1,19 +1,19 @@
-"""A family with an unknown frequency, which linear contexts alone cannot follow from few samples.
+"""A family with an unknown frequency, which plastic weights and linear contexts learn together.
 
-python -m evolve run examples.vibrations:Vibrations --samples 6 --out runs/vibrations
+python -m evolve run examples.vibrations:Vibrations --out runs/vibrations
 """
 
 import numpy as np
 
 
 class Vibrations:
-    """A struck beam rings at its own frequency, and with the amplitude that the blow gave it."""
+    """A struck beam rings at its own frequency, with an amplitude and a phase from the blow."""
 
     inputs = ("milliseconds",)
     outputs = ("micrometres",)
 
     def sample(self, rng, n):
-        amplitude, hertz = rng.uniform(5, 20), rng.uniform(80, 240)
+        amplitude, hertz, phase = rng.uniform([5, 120, 0], [20, 200, 2 * np.pi])
         t = rng.uniform(0, 10, n)
-        ringing = amplitude * np.exp(-t / 20) * np.sin(2 * np.pi * hertz * t / 1000)
+        ringing = amplitude * np.exp(-t / 20) * np.sin(2 * np.pi * hertz * t / 1000 + phase)
         return t, ringing + rng.normal(0, 0.05, n)

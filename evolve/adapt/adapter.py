@@ -26,7 +26,7 @@ class Adapter(Protocol):
 
     def keep(self, rows: Array, count: int, stop: Array) -> Array:
         """The `count` rows that a window is left with, if `rows` enter it one at a time."""
-        return rows[-count:]
+        return rows[-count:].copy()  # a view would hold on to them all
 
     def learn(self, rows: Array, steps: int, new: int, stop: Array) -> tuple[Array, Adaptation]:
         """The genes of a unit with this window, whose last `new` rows may still be refused.

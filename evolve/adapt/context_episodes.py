@@ -15,7 +15,6 @@ from evolve.adapt.contexts import (
     as_measurements,
     backward_block,
     fill_design,
-    forward_block,
     solve_support,
 )
 from evolve.adapt.meta_training import FORGETTING, TINY, draw
@@ -104,7 +103,7 @@ def _query_loss(task: Prediction, size: int, outputs: int) -> float:
 def _loss(task: Prediction, net: Net, genes: Array, wanted: Links | None, work: Work) -> float:
     data, size, outputs = task.measurements, net.linear_contexts, len(net.output_scales)
     blocks, mean, matrices = len(data.blocks), data.posterior.mean, task.covariance
-    fill_design(data, blocks, net, genes, work.y)
+    fill_design(data, net, genes)
     solve_support(data, blocks * outputs, size, data.design, size + NOISE)
     loss, u, scale = (
         _query_loss(task, size, outputs),
@@ -113,8 +112,6 @@ def _loss(task: Prediction, net: Net, genes: Array, wanted: Links | None, work: 
     )
     if wanted is not None:
         for block in range(blocks - 1, -1, -1):
-            if block < blocks - 1:
-                forward_block(data, block, net, genes, work.y)
             for k in range(outputs):
                 index, first = block * outputs + k, head(net, k)
                 design, out = data.design[index], task.by_query[index]
@@ -135,7 +132,7 @@ def _loss(task: Prediction, net: Net, genes: Array, wanted: Links | None, work: 
                 stuck = stuck | ((noise > 0.99 * MOST_NOISE) & (by_noise < 0.0))
                 put(work.d, first, -by_miss)
                 put(work.d, first + 1, where(stuck, 0.0, by_noise))
-            backward_block(net, genes, wanted, work)
+            backward_block(data, block, net, genes, wanted, work)
         collect(wanted, work, scale)
     return scale * loss
 
@@ -166,7 +163,7 @@ def _draw(
     family: ContextEpisodes, net: Net, rng: np.random.Generator
 ) -> tuple[Prediction, Measurements, Prediction]:
     old, typical, outputs = family.buffers, family.typical, len(net.output_scales)
-    blocks, _, design, support, inherited, fresh, scratch, posterior = old.measurements
+    blocks, _, design, support, inherited, fresh, tape, scratch, posterior = old.measurements
     if typical[1] and old.error[0] < np.inf:  # the last episode had the usual number of samples
         typical[0] += (FORGETTING if typical[0] else 1.0) * (old.error[0] - typical[0])
     room = len(blocks) * LANES
@@ -179,7 +176,7 @@ def _draw(
         for lane in range(LANES):
             support[index, lane] = index // outputs * LANES + lane < count
     task = Measurements(
-        blocks, max(count, 1), design, support, inherited, fresh, scratch, posterior
+        blocks, max(count, 1), design, support, inherited, fresh, tape, scratch, posterior
     )
     emphasis = family.emphasis / (typical[0] + TINY) if usual and typical[0] else 0.0
     query = Prediction(task, emphasis, old.error, old.by_query, old.covariance, dealt - count)

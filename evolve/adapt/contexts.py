@@ -27,6 +27,7 @@ from evolve.shapes import Array
 # Of σ, on the net's own scale. Under the first, a float32 net's rounding would pass for signal.
 LEAST_NOISE, MOST_NOISE = 1e-4, 10.0
 _LOG_LEAST, _LOG_MOST = log(LEAST_NOISE), log(MOST_NOISE)
+TAPE = 8  # blocks whose nodes are kept for the backward pass; more would not stay in the cache
 # The rows of a design that follow the basis.
 MISS, NOISE, MEAN, EXTRA_ROWS = range(4)
 
@@ -94,6 +95,7 @@ class Measurements(NamedTuple):
     support: Array  # 1 in the lanes of a design's block that count
     inherited: Array  # the MISS and NOISE of the inherited weights
     fresh: Array  # one flag: whether those are yet to be noted
+    tape: Array  # the nodes of the first blocks, and in its last place those of any later one
     scratch: Array
     posterior: Posterior
 
@@ -112,7 +114,8 @@ def as_measurements(net: Net, blocks: Array, count: int) -> Measurements:
         support,
         lane_blocks(designs, 2, wide),
         np.ones(1, np.bool_),
-        lane_rows(2 * size + 1, wide),
+        lane_blocks(min(len(blocks), TAPE), net.nodes, net.offsets),
+        lane_rows(size + 2, wide),
         new_posterior(size),
     )
 
@@ -123,22 +126,27 @@ def noise_of(log_noise: Lanes) -> Lanes:
 
 
 @routine
-def forward_block(task: Measurements, block: int, net: Net, genes: Array, y: Array) -> None:
-    """The one compiled copy of the forward pass that all of this module's callers share."""
-    forward(net, genes, task.blocks[block], y)
+def _forward(task: Measurements, block: int, net: Net, genes: Array) -> None:
+    forward(net, genes, task.blocks[block], task.tape[min(block, len(task.tape) - 1)])
 
 
 @routine
-def backward_block(net: Net, genes: Array, wanted: Links, work: Work) -> None:
-    backward(net, genes, work.y, wanted, work, None)
+def backward_block(
+    task: Measurements, block: int, net: Net, genes: Array, wanted: Links, work: Work
+) -> None:
+    """To be called on the blocks from last to first, after `fill_design`."""
+    last = len(task.tape) - 1
+    if last <= block < len(task.blocks) - 1:
+        _forward(task, block, net, genes)
+    backward(net, genes, task.tape[min(block, last)], wanted, work, None)
 
 
 @routine
-def fill_design(task: Measurements, blocks: int, net: Net, genes: Array, y: Array) -> None:
-    """Of the first `blocks`, and leave the last of them in `y`."""
+def fill_design(task: Measurements, net: Net, genes: Array) -> None:
     size, outputs = net.linear_contexts, len(net.output_scales)
-    for block in range(blocks):
-        forward_block(task, block, net, genes, y)
+    for block in range(len(task.blocks)):
+        _forward(task, block, net, genes)
+        y = task.tape[min(block, len(task.tape) - 1)]
         for k in range(outputs):
             index, first = block * outputs + k, head(net, k)
             design, target = task.design[index], task.blocks.shape[1] - 1 - outputs + k
@@ -182,12 +190,10 @@ def _misfit(task: Measurements, net: Net, genes: Array, wanted: Links | None, wo
     or the weights would learn to raise it."""
     size, outputs, mean = net.linear_contexts, len(net.output_scales), task.posterior.mean
     blocks, scale = len(task.blocks), 1.0 / (task.count * outputs)
-    fill_design(task, blocks, net, genes, work.y)
+    fill_design(task, net, genes)
     misfit = solve_support(task, blocks * outputs, size, task.inherited, NOISE)
     if wanted is not None:
         for block in range(blocks - 1, -1, -1):
-            if block < blocks - 1:
-                forward_block(task, block, net, genes, work.y)
             for k in range(outputs):
                 index, first = block * outputs + k, head(net, k)
                 design, noise = task.design[index], row(task.inherited[index], NOISE)
@@ -197,6 +203,6 @@ def _misfit(task: Measurements, net: Net, genes: Array, wanted: Links | None, wo
                 put(work.d, first + 1, 0.0)
                 for j in range(size):
                     put(work.d, first + 2 + j, by_mean * mean[j])
-            backward_block(net, genes, wanted, work)
+            backward_block(task, block, net, genes, wanted, work)
         collect(wanted, work, 2.0 * scale)
     return scale * misfit

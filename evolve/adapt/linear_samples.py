@@ -22,7 +22,7 @@ class LinearSampleAdapter(SampleAdapter):
         self._fit_unit = entry_point(fit_unit, *self._net, np.empty((0, 0)), 0, NEVER)
 
     def keep(self, rows: Array, count: int, stop: Array) -> Array:
-        return rows[window.keep(rows, len(self.parts["x"]), count, stop)]
+        return window.keep(rows, len(self.parts["x"]), count, stop)
 
     def spread(self, genes: Array, x: Array) -> Array:
         return spreads(self.genome.net, genes, x)

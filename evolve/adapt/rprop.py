@@ -90,7 +90,11 @@ def learn(
         rprop.inherited[k] = rprop.best[k] = genes[gene]
     before = after = last_cost = best_merit = inf
     for step in range(steps + 1):
-        cost = error = objective(task, net, genes, plasticity.links, work)
+        if step < steps:
+            error = objective(task, net, genes, plasticity.links, work)
+        else:  # no step follows, so no gradient is needed
+            error = objective(task, net, genes, None, work)
+        cost = error
         if plasticity.pull > 0.0:
             cost = _with_prior(error, task.count, genes, plasticity, rprop, work)
         merit = cost if check is None else objective(check, net, genes, None, work)

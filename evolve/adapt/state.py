@@ -34,7 +34,7 @@ def advance(
     steps, capacity = check_steps(steps), max(state.capacity, window)
     rows = np.concatenate([state.rows, new]) if len(state.rows) else new
     if len(rows) > capacity:
-        rows = adapter.keep(rows, capacity, stop).copy()  # a view would hold on to them all
+        rows = adapter.keep(rows, capacity, stop)
     used = adapter.keep(rows, window, stop) if len(rows) > window else rows
     genes, adaptation = adapter.learn(used, steps, min(len(new), window), stop)
     return UnitState(genes, rows, capacity, adaptation)

@@ -10,7 +10,7 @@ from evolve.adapt.explanation import explain, size_of
 from evolve.adapt.rprop import learn, new_rprop
 from evolve.adapt.spread import spreads
 from evolve.adapt.squared_error import as_samples
-from evolve.kernels.jit import allocating, copy, kernel, lane_rows
+from evolve.kernels.jit import allocating, copy, kernel
 from evolve.kernels.lanes import LANES
 from evolve.net.genome import Net, Plasticity
 from evolve.net.passes import belief_gene, new_work
@@ -52,7 +52,7 @@ def fit_unit(
             copy(genes, learnt)
             rprop, work = new_rprop(plasticity, stop), new_work(net, genes)
             learn(task, None, net, learnt, plasticity, steps, rprop, work)
-        fill_design(task, len(task.blocks), net, learnt, lane_rows(net.nodes, genes))
+        fill_design(task, net, learnt)
         even = 0.0
         data, noises, (found, posterior, kept, change) = _explained(
             task, x, contexts, outputs, even

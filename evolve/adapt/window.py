@@ -7,7 +7,7 @@ moved on, as in a sweep, and the archive is thinned where its rows lie closest.
 
 import numpy as np
 
-from evolve.kernels.jit import inline, kernel
+from evolve.kernels.jit import copy, inline, kernel
 from evolve.shapes import Array
 
 ARCHIVE = 128  # rows at most, which bounds the work for a row
@@ -16,11 +16,15 @@ NEIGHBOURS = 4  # on each side, by which a row's crowding is judged
 
 
 @inline
-def _outside(row: Array, ranges: Array) -> int:
-    """An input in which the row is outside the `ranges`, or −1."""
-    for column in range(ranges.shape[1]):
-        low, high = ranges[0, column], ranges[1, column]
-        if not low - MARGIN * (high - low) <= row[column] <= high + MARGIN * (high - low):
+def _outside(row: Array, newer: Array, inputs: int) -> int:
+    """An input in which the row is outside the range of the `newer` rows, or −1."""
+    for column in range(inputs):
+        value, low, high = row[column], np.inf, -np.inf
+        for index in range(len(newer)):
+            low, high = min(low, newer[index, column]), max(high, newer[index, column])
+            if low <= value <= high:
+                break
+        if not low - MARGIN * (high - low) <= value <= high + MARGIN * (high - low):
             return column
     return -1
 
@@ -42,25 +46,24 @@ def _most_crowded(rows: Array, order: Array, column: int, path: Array) -> int:
 
 @kernel
 def keep(rows: Array, inputs: int, count: int, stop: Array) -> Array:
-    """The indices of the `count` rows that are left, if `rows` enter one at a time."""
+    """The `count` rows that are left, if `rows` enter one at a time."""
     size, order = min(count // 3, ARCHIVE), np.arange(len(rows))
-    ranges, path = np.empty((2, inputs)), np.zeros(size + 2)
+    path = np.zeros(size + 2)
     for oldest in range(len(rows) - count if size > 1 else 0):
         if stop[0]:
             break
-        newer = oldest + size + 1  # from here on, no row has been moved
-        for column in range(inputs):
-            ranges[0, column] = ranges[1, column] = rows[newer, column]
-        for index in range(newer, newer + 2 * size):
-            for column in range(inputs):
-                ranges[0, column] = min(ranges[0, column], rows[index, column])
-                ranges[1, column] = max(ranges[1, column], rows[index, column])
-        dropped = 0
-        while 2 * dropped < size and _outside(rows[order[oldest + dropped]], ranges) >= 0:
+        start = oldest + size + 1  # from here on, no row has been moved
+        newer, dropped, column = rows[start : start + 2 * size], 0, -1
+        while 2 * dropped < size:
+            column = _outside(rows[order[oldest + dropped]], newer, inputs)
+            if column < 0:
+                break
             dropped += 1
-        if 2 * dropped >= size:
-            column = _outside(rows[order[oldest + dropped - 1]], ranges)
-            dropped = _most_crowded(rows, order[oldest : newer + 1], column, path)
+        if column >= 0:
+            dropped = _most_crowded(rows, order[oldest : start + 1], column, path)
         for place in range(oldest + dropped, oldest, -1):
             order[place] = order[place - 1]
-    return order[len(rows) - count :]
+    kept = np.empty((count, rows.shape[1]))
+    for index in range(count):
+        copy(rows[order[len(rows) - count + index]], kept[index])
+    return kept

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from evolve.net.scaling import Scaling
 from evolve.problems.labelled import Sampled
 from evolve.shapes import Array
 
@@ -20,6 +21,10 @@ class Regression(Sampled):
     inputs = tuple(f"x{number}" for number in range(1, 9))
     outputs = ("y",)
     mixes, keeps_plastic_weights = ((1, 2), (2, 2), (2, 3)), True  # as the paper's nets learn
+
+    def scaling(self, knots: int = 0) -> Scaling:
+        """f_a is smooth, so beside linear contexts steep features would only slow a unit down."""
+        return super().scaling(0 if self.most_linear else knots)
 
     def sample(self, rng: np.random.Generator, n: int) -> tuple[Array, Array]:
         x = rng.random((n, 8))

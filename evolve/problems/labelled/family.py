@@ -57,7 +57,7 @@ class Labelled(Family):
     # A founder takes one of these numbers of steep copies of each input, and one of these mixes of
     # plastic and linear contexts. With `linear_contexts=0` it takes one of `contexts` instead.
     knots: Sequence[int] = (8, 12)
-    mixes: Sequence[tuple[int, int]] = ((0, 4), (0, 12), (1, 2), (4, 4))
+    mixes: Sequence[tuple[int, int]] = ((0, 4), (0, 12), (1, 2), (2, 2), (4, 3))
     contexts: Sequence[int] = (24, 32)
     most_knots = 24  # of all inputs together
     one_sample_weight, first_rows_weight = ONE_SAMPLE, 0.0  # in validation

@@ -16,6 +16,7 @@ FIRST_LOG_NOISE = (
     -1.0
 )  # a σ of a third of the targets': training lowers it faster than it raises it
 QUIET_BASIS, QUIET_MEAN = 0.3, 0.1  # factors on the head's first weights, so that a plane leads
+BOLDNESS = 3.0  # beside the solve, plastic contexts that start no stronger than this fall idle
 BIAS_STEP_SIZE = 0.03  # in ten steps, about one σ of the target
 
 
@@ -28,7 +29,7 @@ def with_contexts(
         sizes = np.where(
             np.arange(len(genome.weights)) < contexts, STEP_SIZE / np.cbrt(contexts), 0
         )
-        pull = PULL / contexts**PULL_POWER
+        pull = PULL / contexts**PULL_POWER / (BOLDNESS if linear else 1.0)
         # With linear contexts, errors are in units of σ.
         noise = 1.0 if linear else NOISE
         genome = replace(genome, step_sizes=sizes.astype(genome.dtype), pull=pull, noise=noise)
@@ -37,6 +38,7 @@ def with_contexts(
     heads = np.arange(genome.first_output, genome.nodes)
     noises = heads[1 :: linear + 2]
     weights = np.where(np.isin(genome.targets, heads), QUIET_BASIS, 1.0) * genome.weights
+    weights[genome.plasticity.context_links] *= BOLDNESS
     weights = np.where(
         np.isin(genome.targets, noises), FIRST_LOG_NOISE * (genome.sources == BIAS), weights
     )

@@ -68,7 +68,9 @@ def test_the_solve_is_the_gaussian_conditional(outputs, known):
     np.testing.assert_allclose(((high - low) / 2 / scales).ravel(), reach, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("outputs", "known", "queries"), [(1, 0, 9), (1, 6, 20), (2, 40, 30)])
+@pytest.mark.parametrize(
+    ("outputs", "known", "queries"), [(1, 0, 9), (1, 6, 20), (2, 40, 30), (1, 300, 30)]
+)
 def test_the_gradient_passes_through_the_solve(outputs, known, queries):
     genome = linear_genome(1, outputs=outputs, noise=0.3)
     x, y = member(genome, known + queries, noise=2.0)
