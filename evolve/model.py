@@ -2,8 +2,6 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evolve.adapt.adapters import ADAPTERS
+from evolve.adapt.error_bars import half_widths, most_informative
 from evolve.adapt.rprop import NEVER
 from evolve.adaptation import check_level
 from evolve.codings import coded
@@ -22,8 +21,6 @@ from evolve.net.genome import Genome
 from evolve.net.predict import predict, predict_each
 from evolve.shapes import Array, as_rows, by_name
 
-OWN_FREEDOM = 15.0  # of the t for a noise that a unit's ten or more samples have shown
-BLOCK = 1_024  # rows
 PROBES = 256  # rows on which a file's graph and its metadata's net must agree
 AGREEMENT, LAST_BITS = 1e-3, 4  # of an output's scale, and of its value: far more than rounding
 
@@ -132,20 +129,9 @@ class Model:
 
     def interval(self, x: Any, genes: Array, level: float) -> tuple[Array, Array]:
         """The ends of the interval that holds a new measurement with this probability."""
-        level = check_level(level)
-        y, rows, calibration = self.predict(x, genes), self.check_inputs(x), self.card.calibration
-        spreads = [
-            np.hypot(terms[..., 1], calibration.doubt * np.linalg.norm(terms[..., 2:], axis=2))
-            for terms in self._terms(rows, genes)
-        ]
-        width = calibration.scale * _student(calibration.degrees_of_freedom, (1 + level) / 2)
-        # A family with next to no noise has a tiny scale, which says nothing of a noisy unit.
-        factor, term = genes[self.genome.adaptive[-2:]].tolist()
-        own = 1.0 if term else 1.0 - 1.0 / max(factor, 1.0) ** 2
-        width = max(width, own * _student(OWN_FREEDOM, (1 + level) / 2))
-        half = (width * np.abs(self.genome.output_scales) * np.concatenate(spreads)).reshape(
-            y.shape
-        )
+        level, y = check_level(level), self.predict(x, genes)
+        half = half_widths(self.adapter, genes, self.check_inputs(x), level, self.card.calibration)
+        half = half.reshape(y.shape)
         with np.errstate(over="ignore"):
             low, high = (y - half).astype(self.dtype), (y + half).astype(self.dtype)
         if not np.isfinite([low, high]).all():
@@ -158,21 +144,7 @@ class Model:
         if not len(rows):
             raise InputError("there are no candidates")
         self.predict(rows, genes)  # which refuses those that overflow
-        doubt = sum(
-            np.tensordot(t[..., 2:], t[..., 2:], ([0, 1], [0, 1])) for t in self._terms(rows, genes)
-        )
-        gains = [
-            ((t[..., 2:] @ doubt * t[..., 2:]).sum(axis=2) / (t[..., 1:] ** 2).sum(axis=2)).sum(
-                axis=1
-            )
-            for t in self._terms(rows, genes)
-        ]
-        return int(np.concatenate(gains).argmax())
-
-    def _terms(self, rows: Array, genes: Array) -> Iterator[Array]:
-        """In blocks, since there are many for each row."""
-        for start in range(0, max(len(rows), 1), BLOCK):
-            yield self.adapter.spread(genes, rows[start : start + BLOCK]).astype(float)
+        return most_informative(self.adapter, genes, rows)
 
     def predict_each(self, x: Array, packed: bytes, units: int = 1) -> Array:
         """Predict for row i of `x` with the i-th of the `units` that are `packed` end to end."""
@@ -250,10 +222,3 @@ class Model:
             np.abs(ours - theirs) > AGREEMENT * scale + rounding
         ):
             raise ModelError("ONNX Runtime and the kernel disagree: the file's graph was altered")
-
-
-@lru_cache
-def _student(degrees_of_freedom: float, probability: float) -> float:
-    from scipy.special import stdtrit  # slow to import, and only intervals need it
-
-    return float(stdtrit(degrees_of_freedom, probability))

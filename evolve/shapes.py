@@ -55,6 +55,8 @@ def by_name(
 
 def is_plain(values: Any) -> bool:
     """Whether `values` have neither names nor a mask, which `np.asarray` would drop."""
+    if type(values) is np.ndarray:
+        return not values.dtype.names
     first = values[0] if isinstance(values, list | tuple) and len(values) else None
     return not (labels(values) or labels(first) or isinstance(values, np.ma.MaskedArray))
 

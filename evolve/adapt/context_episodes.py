@@ -22,10 +22,12 @@ from evolve.adapt.sample_episodes import deal, pick_rows
 from evolve.kernels.jit import allocating, implements, inline, kernel, lane_blocks
 from evolve.kernels.lanes import LANES, put, row, total, where, zero
 from evolve.net.genome import Links, Net
-from evolve.net.passes import Work, collect, head, new_work, objective
+from evolve.net.passes import Work, collect, head, objective
 from evolve.shapes import Array
 
 LEAST_QUERY = LANES // 2  # rows; the support set and the query set share their blocks
+FACTORS = 8  # lanes have no logarithm, so this many are multiplied for each that is taken
+NEAR = 1.01  # a σ within this factor of a limit is at it
 TAILS = 6.0  # Student's degrees of freedom in the likelihood, so that a wild row does not set σ
 
 
@@ -86,13 +88,12 @@ def _query_loss(task: Prediction, size: int, outputs: int) -> float:
                 matrices[size + i, j] += total(weighted * row(out, j))
                 matrices[size + j, i] = matrices[size + i, j]
         squares += total(query * miss * miss)
-        # Lanes have no logarithm, so eight are multiplied for each that is taken.
         ratio = spread / (TAILS * variance)
         put(scratch, 0, where(query > 0.0, variance * (1.0 / LEAST_NOISE**2), 1.0))
         put(scratch, 1, where(query > 0.0, ratio, 1.0))
-        for start in range(0, LANES, 8):
+        for start in range(0, LANES, FACTORS):
             volume = surprise = 1.0
-            for lane in range(start, start + 8):
+            for lane in range(start, start + FACTORS):
                 volume, surprise = volume * scratch[0, lane], surprise * scratch[1, lane]
             loss += log(volume) + (TAILS + 1.0) * log(surprise)
     task.error[0] = squares / (task.count * outputs)
@@ -128,8 +129,8 @@ def _loss(task: Prediction, net: Net, genes: Array, wanted: Links | None, work: 
                     put(work.d, first + 2 + j, by_basis)
                 by_noise += 2.0 * by_variance * noise * noise
                 # At a limit of σ, only a step back inside counts.
-                stuck = (noise < 1.01 * LEAST_NOISE) & (by_noise > 0.0)
-                stuck = stuck | ((noise > 0.99 * MOST_NOISE) & (by_noise < 0.0))
+                stuck = (noise < LEAST_NOISE * NEAR) & (by_noise > 0.0)
+                stuck = stuck | ((noise > MOST_NOISE / NEAR) & (by_noise < 0.0))
                 put(work.d, first, -by_miss)
                 put(work.d, first + 1, where(stuck, 0.0, by_noise))
             backward_block(data, block, net, genes, wanted, work)
@@ -181,16 +182,3 @@ def _draw(
     emphasis = family.emphasis / (typical[0] + TINY) if usual and typical[0] else 0.0
     query = Prediction(task, emphasis, old.error, old.by_query, old.covariance, dealt - count)
     return query, task, query
-
-
-@kernel
-def prediction_gradient(
-    net: Net, genes: Array, blocks: Array, samples: int, queries: int, emphasis: float
-) -> tuple[float, Array]:
-    """The loss on the rows after the first `samples`, and its gradient by every weight."""
-    task, work = as_measurements(net, blocks, samples), new_work(net, genes)
-    for index in range(len(task.support)):
-        for lane in range(LANES):
-            task.support[index, lane] = index // len(net.output_scales) * LANES + lane < samples
-    query = as_prediction(task, net.linear_contexts, emphasis, queries)
-    return objective(query, net, genes, net.incoming, work), work.gradient

@@ -27,6 +27,7 @@ from evolve.shapes import Array
 # Of σ, on the net's own scale. Under the first, a float32 net's rounding would pass for signal.
 LEAST_NOISE, MOST_NOISE = 1e-4, 10.0
 _LOG_LEAST, _LOG_MOST = log(LEAST_NOISE), log(MOST_NOISE)
+JITTER = 1e-11  # on P's diagonal: repeated inputs under a wide prior would make it singular
 TAPE = 8  # blocks whose nodes are kept for the backward pass; more would not stay in the cache
 # The rows of a design that follow the basis.
 MISS, NOISE, MEAN, EXTRA_ROWS = range(4)
@@ -56,10 +57,10 @@ def solve(posterior: Posterior, size: int, noise: float) -> tuple[float, float]:
     """
     gram, precision, root, mean = posterior
     last, weight, volume = len(gram) - 1, 1.0 / noise, 0.0
-    misfit = weight * gram[last, last]
+    misfit = weight * gram[last, last] * (1.0 + JITTER)
     for i in range(size):
         # Row i of Cholesky's factor L goes into `mean`, and gives row i of L⁻¹.
-        pivot = precision[i] + weight * gram[i, i]
+        pivot = precision[i] + weight * gram[i, i] * (1.0 + JITTER)
         for j in range(i):
             value = 0.0
             for k in range(j + 1):

@@ -1,5 +1,9 @@
 """The adapter for labelled samples and a net with linear contexts."""
 
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
 from evolve.adapt import window
@@ -19,7 +23,11 @@ class LinearSampleAdapter(SampleAdapter):
     def __init__(self, genome: Genome, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
         super().__init__(genome, inputs, outputs)
         self._net = genome.net, genome.genes, genome.plasticity
-        self._fit_unit = entry_point(fit_unit, *self._net, np.empty((0, 0)), 0, NEVER)
+
+    @cached_property
+    def _fit_unit(self) -> Callable[..., Any]:
+        """Compiled on first use, so that a unit that only predicts never waits for it."""
+        return entry_point(fit_unit, *self._net, np.empty((0, 0)), 0, NEVER)
 
     def keep(self, rows: Array, count: int, stop: Array) -> Array:
         return window.keep(rows, len(self.parts["x"]), count, stop)

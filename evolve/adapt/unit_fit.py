@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from evolve.adapt.change_points import explain
 from evolve.adapt.contexts import MEAN, MISS, NOISE, Measurements, as_measurements, fill_design
-from evolve.adapt.explanation import explain, size_of
+from evolve.adapt.explanation import size_of
 from evolve.adapt.rprop import learn, new_rprop
 from evolve.adapt.spread import spreads
 from evolve.adapt.squared_error import as_samples
@@ -18,6 +19,7 @@ from evolve.shapes import Array
 
 NOISIER = 4.0  # times the family's σ; ordinary units of real tables differ by half as much
 EVEN = 2.0  # nats in favour of even noise, where there is that much more
+LARGEST = 3e38  # of a squared error, as in float32
 TRUST = 8.0  # samples' worth, that the family's noise level gets in a unit's error bars
 
 
@@ -94,7 +96,7 @@ def fit_unit(
             at += 1
     factor *= sqrt(found.noise)
     learnt[at], learnt[at + 1] = 0.0 if even else factor, factor * even
-    sound = found.cost < inf and np.isfinite(learnt).all()
+    sound = found.cost < inf and before < LARGEST * count and np.isfinite(learnt).all()
     before = before / count if sound else inf
     return learnt, before, after / count, ignored, change, found.noise, found.spread, found.shift
 

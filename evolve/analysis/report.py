@@ -57,7 +57,7 @@ def _add_search(page: Page, histories: Mapping[int, History], summary: Mapping[s
     )
     others = dict(histories)
     winner = others.pop(summary["winning_seed"])
-    caption = "Lower is better. The test plays no part here."
+    caption = "Lower is better."
     caption += " A loss of 0 is drawn at the lowest other loss." * (summary["validation"] == 0)
     page.figure(_progress_figure(winner, list(others.values())), caption)
     if waiting := summary.get("waiting_time"):
@@ -92,7 +92,7 @@ def _progress_figure(winner: History, others: Sequence[History]) -> Figure:
         plots.log_scale(losses)
     for axes in sizes:
         axes.step(generations, history["weights"], where="post")
-        axes.set_ylabel("weights of the generation's best net")
+        axes.set_ylabel("weights of the best net so far")
         axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     for axes in (losses, *sizes):
         axes.set_xlabel("generation")
@@ -102,7 +102,12 @@ def _progress_figure(winner: History, others: Sequence[History]) -> Figure:
 
 def _thinned(search: History, points: int) -> dict[str, Array]:
     rows = np.unique(np.linspace(0, len(search["best"]) - 1, points).round().astype(int))
-    return {name: column[rows] for name, column in search.items()}
+    won = np.maximum.accumulate(
+        np.arange(len(search["best"])) * (search["score"] == search["best"])
+    )
+    return {name: column[rows] for name, column in search.items()} | {
+        "weights": search["weights"][won[rows]]
+    }
 
 
 def _add_net(page: Page, model: Model) -> None:
@@ -117,7 +122,7 @@ def _add_net(page: Page, model: Model) -> None:
         f"{as_text(genome.slopes.min())} to {as_text(genome.slopes.max())}."
     )
     page.drawing(
-        draw_net(genome, model.inputs, model.outputs),
+        draw_net(genome, model.inputs, model.outputs, model.codings),
         "Within each layer, stronger weights are bolder."
         + " iRprop+ changes only what is orange." * bool(size["plastic_weights"])
         + " A unit adds its own multiple of each basis to the output."
@@ -127,7 +132,7 @@ def _add_net(page: Page, model: Model) -> None:
         + f" At most {MAX_LINES:,} weights are drawn." * (len(genome.weights) > MAX_LINES),
     )
     if size["plastic_weights"]:
-        names = node_names(genome, model.inputs, model.outputs)
+        names = node_names(genome, model.inputs, model.outputs, model.codings)
         order = np.argsort(-genome.step_sizes, kind="stable")[: size["plastic_weights"]]
         parts = zip(genome.sources, genome.targets, genome.weights, genome.step_sizes, strict=True)
         rows = [[names[source], names[target], *numbers] for source, target, *numbers in parts]

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import to_json
 
+from evolve.adapt.error_bars import Calibration
 from evolve.codings import Coding
 from evolve.errors import ModelError
 from evolve.export.onnx_graph import OPERATORS, build_graph, slots
@@ -24,16 +25,6 @@ PREFIX = "quickstudy."
 
 Index = Annotated[int, Field(ge=0, lt=2**31)]
 Size = Annotated[float, Field(ge=0, le=1e30)]
-
-
-class Calibration(BaseModel):
-    """Held-out misses were `scale` · √(noise² + (doubt · the contexts' σ)²) · Student's t."""
-
-    model_config = ConfigDict(frozen=True)
-
-    scale: float = Field(default=1.0, gt=0, le=1e30)
-    doubt: float = Field(default=1.0, gt=0, le=1e30)
-    degrees_of_freedom: float = Field(default=6.0, ge=1, le=1e30)
 
 
 class Card(BaseModel):

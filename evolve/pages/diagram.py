@@ -1,10 +1,11 @@
 """A net as an SVG drawing. Its labels are real text, so any script shows as the browser has it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from evolve.codings import Coding
 from evolve.net.genome import BIAS, Genome
 from evolve.pages.page import TEMPLATES, as_text
 from evolve.shapes import Array
@@ -13,13 +14,18 @@ WIDTH, LEFT, RIGHT, TOP, PITCH = 960, 290, 170, 50, 21
 MAX_LINES = 2_000
 
 
-def node_names(genome: Genome, inputs: Sequence[str], outputs: Sequence[str]) -> list[str]:
+def node_names(
+    genome: Genome, inputs: Sequence[str], outputs: Sequence[str], codings: Mapping[str, Coding]
+) -> list[str]:
     """A name for every node. A steep copy of an input is named after where it turns."""
     names = ["bias"]
     for k, column in enumerate(genome.columns):
         name, coefficient = _short(inputs[column]), float(genome.coefficients[k])
         if genome.is_indicator[k]:
-            name += f" = {as_text(genome.offsets[k])}"
+            levels = codings[inputs[column]].levels.items()
+            name += "".join(
+                f" = {_short(n)}" for n, code in levels if np.isclose(code, genome.offsets[k])
+            )
         elif genome.squashed[k] and coefficient:
             name += f" at {as_text(genome.offsets[k])} ± {as_text(1 / abs(coefficient), 2)}"
         elif np.sum((genome.columns == column) & ~genome.squashed) > 1:
@@ -34,8 +40,10 @@ def node_names(genome: Genome, inputs: Sequence[str], outputs: Sequence[str]) ->
     return names + [_short(name) + role for name in outputs for role in roles]
 
 
-def draw_net(genome: Genome, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
-    names, depths = node_names(genome, inputs, outputs), genome.depths
+def draw_net(
+    genome: Genome, inputs: Sequence[str], outputs: Sequence[str], codings: Mapping[str, Coding]
+) -> bytes:
+    names, depths = node_names(genome, inputs, outputs, codings), genome.depths
     features = 1 + np.argsort(genome.columns, kind="stable")
     layers = [np.flatnonzero(depths == depth) for depth in range(depths.max() + 1)]
     layers[0] = np.concatenate([features, layers[0][layers[0] >= genome.first_neuron]])

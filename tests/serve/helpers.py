@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks import service
 from evolve import Model
+from evolve.problems.regression import f
 from serve import Client, ServiceError
 from serve.address import Address
 from serve.server import Server, Settings
@@ -16,6 +17,12 @@ X = np.random.default_rng(99).uniform(0, 1, (6, 8))
 
 def samples(seed, count=10):
     return service.samples(np.random.default_rng(seed), count)
+
+
+def measured(count, seed=0):
+    """Samples of a real member, where those of `samples` are noise."""
+    x = samples(seed, count)[0]
+    return x, f(0.9, x)[:, None]
 
 
 def assert_close(ours, theirs):

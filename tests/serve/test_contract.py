@@ -7,14 +7,7 @@ import pytest
 
 from benchmarks.service import transitions
 from evolve import MAX_STEPS, WINDOW, Adaptation, Controller, InputError
-from evolve.problems.regression import f
-from tests.serve.helpers import X, assert_close, samples
-
-
-def measured(count):
-    """Samples of a real member, where those of `samples` are noise."""
-    x = samples(0, count)[0]
-    return x, f(0.9, x)[:, None]
+from tests.serve.helpers import X, assert_close, measured, samples
 
 
 @pytest.fixture

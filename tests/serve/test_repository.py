@@ -12,7 +12,15 @@ from grpc import StatusCode
 from evolve import Controller, Model
 from evolve.adapt.samples import SampleAdapter
 from evolve.problems.regression import f
-from tests.serve.helpers import X, another_version, assert_close, refused, running, samples
+from tests.serve.helpers import (
+    X,
+    another_version,
+    assert_close,
+    measured,
+    refused,
+    running,
+    samples,
+)
 
 
 @pytest.fixture
@@ -180,14 +188,14 @@ def test_a_unit_that_cannot_readapt_says_so_and_holds_up_no_other(own, file):
     server, client = own
     wild, sound = client.unit("regression", "wild"), client.unit("regression", "sound")
     wild.adapt(X[0], 1.5e19 * Model.load(file).genome.output_scales)
-    sound.adapt(*samples(0))
+    sound.adapt(*measured(10))
     file.write_bytes(changed(file, output_scales=lambda v: 0.7 * v))
     settle(server)
-    assert [unit.adaptation.health for unit in client.units("regression")] == ["ok", "unexplained"]
+    assert [unit.health == "unexplained" for unit in client.units("regression")] == [False, True]
     fleet = client.predict_fleet("regression", ["sound", "wild"], X[:2])
     assert_close(fleet, np.array([sound.predict(X[0]), Controller.load(file).predict(X[1])]))
-    assert wild.adapt(*samples(1, 100)).health == "unexplained"
-    assert wild.adapt(*samples(2, 100)).health == "ok"  # it has left the window
+    assert wild.adapt(*measured(100)).ignored == 1
+    assert wild.adapt(*measured(100, 1)).ignored == 0  # it has left the window
 
 
 def test_a_readapting_fleet_holds_up_no_stream_and_undoes_no_change(own, file, monkeypatch):

@@ -189,7 +189,7 @@ def test_bytes_that_changed_on_the_disk_are_never_used(folder, column):
             with refused(StatusCode.DATA_LOSS, "window of unit 'u'"):
                 unit.adapt(*samples(1))
             unit.reset()
-        assert unit.adapt(*samples(1)).health == "ok"
+        assert unit.adapt(*samples(1)).samples == (10 if column == "window" else 110)
 
 
 def test_the_store_is_private_in_any_folder(folder):

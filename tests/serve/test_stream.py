@@ -182,7 +182,7 @@ def test_idle_streams_and_a_long_adaptation_starve_nobody(own, slow_learning):
 
 def test_too_many_changes_are_refused_and_not_queued(folder, monkeypatch):
     monkeypatch.setattr(limits, "CHANGES", 1)
-    with running(folder) as (server, client), server._changes.take():
+    with running(folder) as (server, client), server._under_way.take():
         with refused(StatusCode.RESOURCE_EXHAUSTED, "changes under way"):
             client.unit("regression", "a").adapt(*samples(0))
         assert client.unit("regression", "a").predict(X).shape == (6, 1)

@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import Field
 
 from evolve.adapt.context_episodes import context_episodes
+from evolve.adapt.error_bars import Calibration
 from evolve.adapt.sample_episodes import SampleEpisodes
 from evolve.adaptation import WINDOW
 from evolve.codings import Coding
-from evolve.export.onnx_file import Calibration
 from evolve.kernels.jit import lane_blocks
 from evolve.kernels.lanes import LANES
 from evolve.model import Model

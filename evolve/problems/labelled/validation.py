@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import stdtrit
 
+from evolve.adapt.error_bars import Calibration
 from evolve.adapt.meta_training import TINY
 from evolve.adapt.unit_fit import try_out
 from evolve.adaptation import LEVEL
-from evolve.export.onnx_file import Calibration
 from evolve.net.genome import Genome
 from evolve.problems.labelled.members import Trial
 from evolve.shapes import Array

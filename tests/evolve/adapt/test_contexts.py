@@ -6,12 +6,15 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from evolve import Controller, InputError, Model
-from evolve.adapt.context_episodes import TAILS, prediction_gradient
+from evolve.adapt.context_episodes import TAILS, as_prediction
 from evolve.adapt.contexts import LEAST_NOISE, as_measurements
 from evolve.adapt.squared_error import as_samples
 from evolve.kernels.jit import kernel
+from evolve.kernels.lanes import LANES
 from evolve.net.heads import averaged
 from evolve.net.passes import new_work, objective
 from tests.nets import card_for, finite_differences, linear_genome, linear_parts
@@ -44,6 +47,16 @@ def conditional(genome, x, y, known, weights=None):
 @kernel
 def blocks_of(net, rows):
     return as_samples(net, rows).blocks
+
+
+@kernel
+def prediction_gradient(net, genes, blocks, samples, queries, emphasis):
+    task, work = as_measurements(net, blocks, samples), new_work(net, genes)
+    for index in range(len(task.support)):
+        for lane in range(LANES):
+            task.support[index, lane] = index // len(net.output_scales) * LANES + lane < samples
+    query = as_prediction(task, net.linear_contexts, emphasis, queries)
+    return objective(query, net, genes, net.incoming, work), work.gradient
 
 
 @kernel
@@ -160,3 +173,21 @@ def test_an_average_has_the_moments_of_the_mixture():
     np.testing.assert_allclose(sigma, np.sqrt(np.prod(sigmas, axis=0)))
     mixture = np.mean([b @ b.T for b in bases], axis=0) + np.cov(np.transpose(means), bias=True)
     np.testing.assert_allclose(basis @ basis.T, mixture, atol=1e-4)
+
+
+@settings(max_examples=300)
+@given(seed=st.integers(0, 2**32))
+def test_any_samples_give_a_fit_that_is_what_it_reports(seed):
+    """Inputs may nearly repeat, and noise and offsets have any size."""
+    rng, genome = np.random.default_rng(seed), linear_genome(seed % 3, "float32", noise=2e-4)
+    count, (spread, noise, offset) = rng.integers(1, 40), 10.0 ** rng.uniform(-9, [1, 3, 6])
+    x = 0.3 + spread * rng.normal(size=(count, 2)) * (rng.random((count, 1)) < 0.7)
+    unit = Controller(model_of(genome))
+    y = unit.predict(x) + offset + noise * rng.normal(size=(count, 1))
+    report = unit.adapt(x, y)
+    low, high = unit.interval(x)
+    rounding = 1e-9 * (1 + offset**2)
+    assert report.loss_after <= 1.1 * report.loss_before + rounding
+    if not report.ignored:
+        assert np.mean((unit.predict(x) - y) ** 2) <= 1.5 * report.loss_after + rounding
+    assert np.mean((low <= y) & (y <= high)) > 0.4 or count < 10 or report.health == "changed"

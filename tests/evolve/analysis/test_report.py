@@ -95,7 +95,7 @@ def test_users_names_stay_text(tmp_path):
 def test_the_drawing_holds_every_weight_slope_and_plastic_bias(regression_model):
     model = evolve.Model.load(regression_model)
     genome = model.genome
-    drawing = ElementTree.fromstring(draw_net(genome, model.inputs, model.outputs))
+    drawing = ElementTree.fromstring(draw_net(genome, model.inputs, model.outputs, {}))
     kinds = [path.get("class") for path in drawing.findall(f"{SVG}path")]
     drawn = genome.sources != BIAS
     assert len(kinds) == drawn.sum()

@@ -6,7 +6,7 @@ import lander_env
 from evolve.adapt.landers import new_jitter, set_plant
 from evolve.kernels.lanes import LANES
 from evolve.net.genome import Genome
-from evolve.plants import descents
+from evolve.plants import descents, landing_loss
 from evolve.plants.flights import descend
 from tests.nets import finite_differences, reference
 
@@ -47,12 +47,12 @@ def test_the_gradient_through_time_matches_finite_differences(genome, noise):
     plants, jitter = random_plants(1, noise)
     rest, checked = genome.genes[len(genome.weights) :], 0
     speeds = descents.touchdowns(genome.net, genome.genes[None], plants[None], jitter)[0, 0, 0]
-    for lane in np.flatnonzero(speeds > descents.CRAWL)[:12]:
+    for lane in np.flatnonzero(speeds > landing_loss.CRAWL)[:12]:
         one = np.repeat(plants[:, lane : lane + 1], LANES, axis=1)
         noises = np.repeat(jitter[:, lane : lane + 1], LANES, axis=1)
 
         def loss(weights, one=one, noises=noises):
-            return descents.landing_gradient(genome.net, np.append(weights, rest), one, noises)
+            return landing_loss.landing_gradient(genome.net, np.append(weights, rest), one, noises)
 
         expected = finite_differences(lambda w, loss=loss: loss(w)[0], genome.weights, 1e-8)
         gradient = loss(genome.weights)[1]
