@@ -41,7 +41,7 @@ def main(problems: tuple[str, ...], seeds: int) -> None:
             budget = (
                 {"seconds": seconds} if "inheritance" in changes else {"generations": GENERATIONS}
             )
-            settings = {"lifetime": LIFETIME, **budget}
+            settings = {"lifetime": LIFETIME, "linear_contexts": 0, **budget}
             summaries = []
             for seed in range(100, 100 + seeds):
                 with TemporaryDirectory() as out:

@@ -47,7 +47,10 @@ def as_seconds(name: str, cells: Any, day_first: bool | None) -> tuple[NDArray[A
 def _order(name: str, cells: list[Any], usual: bool | None) -> bool | None:
     """What the column shows, which must agree with what is `usual` if that is known."""
     dates = [m for cell in cells if isinstance(cell, str) and (m := _YEAR_LAST.fullmatch(cell))]
+    for match in (m for m in dates if usual is None and m[2] == "-" and len(m[4]) == 2):
+        raise _doubtful(name, match[0], "the year could come first or last")
     day_first, month_first = (any(int(m[part]) > MONTHS for m in dates) for part in (1, 3))
+    day_first |= not month_first and any(m[2] == "." for m in dates)
     if day_first and month_first:
         raise InputError(f"{name} has dates with the day first, and others with the month first")
     if (day_first or month_first) and usual == month_first:
@@ -55,27 +58,42 @@ def _order(name: str, cells: list[Any], usual: bool | None) -> bool | None:
             f"{name} has dates with the {'day' if day_first else 'month'} first, and day_first is "
             f"{str(usual).lower()}; write them as YYYY-MM-DD, or for a file set day_first"
         )
-    if day_first or month_first or (usual is None and any(m[2] == "." for m in dates)):
-        return not month_first
+    if day_first or month_first:
+        return day_first
     for match in (m for m in dates if usual is None and int(m[1]) != int(m[3])):
-        raise InputError(
-            f"{name} has {match[0]!r}, where the day or the month could come first; write it as "
-            "YYYY-MM-DD, or for a file say --set day_first=true or false"
-        )
+        raise _doubtful(name, match[0], "the day or the month could come first")
     return usual
+
+
+def _doubtful(name: str, cell: str, why: str) -> InputError:
+    return InputError(
+        f"{name} has {cell!r}, where {why}; write it as YYYY-MM-DD, or for a file say "
+        "--set day_first=true or false"
+    )
+
+
+def _full_year(digits: str) -> int:
+    return int(digits) + (0 if len(digits) > 2 else 1900 if int(digits) >= CENTURY else 2000)
 
 
 def _unambiguous(cell: Any, day_first: bool | None) -> Any:
     if not isinstance(cell, str):
         return cell
+    # The parser would read UTC+2 as POSIX does, with the other sign.
+    cell = re.sub(
+        r" ?(?:UTC|GMT)([+-])(\d\d?)(?::?(\d\d))?$",
+        lambda m: f"{m[1]}{m[2]:0>2}:{m[3] or '00'}",
+        cell,
+    )
     if match := _YEAR_LAST.fullmatch(cell):
         day, month = (match[1], match[3]) if day_first else (match[3], match[1])
-        year, time = int(match[4]), match[5]
-        year += 0 if len(match[4]) == 4 else 1900 if year >= CENTURY else 2000
+        year, time = _full_year(match[4]), match[5]
     elif match := _YEAR_FIRST.fullmatch(cell):
         year, month, day, time = int(match[1]), match[2], match[3], match[4]
     else:
-        return cell
+        return re.sub(
+            r"(?<=[a-zA-Z.][- ])\d\d(?=$|[T ,]+\d+:)", lambda m: str(_full_year(m[0])), cell
+        )
     # A month past 12 must not be taken for the day.
     return (
         f"{year:04}-{month:0>2}-{day:0>2} {time.lstrip('T ,')}".strip()

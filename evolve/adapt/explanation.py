@@ -166,6 +166,18 @@ def _judge(
     return cost
 
 
+@inline
+def _too_few(kept: Array, outputs: int) -> bool:
+    """Whether half the rows have an outlier."""
+    spoilt = 0
+    for start in range(0, len(kept), outputs):
+        whole = True
+        for k in range(outputs):
+            whole &= kept[start + k]
+        spoilt += not whole
+    return 2 * spoilt * outputs >= len(kept)
+
+
 @allocating
 def without_outliers(data: Array, kept: Array, posterior: Posterior, contexts: int) -> Explanation:
     """Leave out the measurements that the others predict worst, as long as that pays."""
@@ -184,7 +196,7 @@ def without_outliers(data: Array, kept: Array, posterior: Posterior, contexts: i
             for index in range(count):  # those that were swept out with the wild ones come back
                 kept[index] = trial[index] or misses[index] < SUSPECT
                 stale |= kept[index] != trial[index]
-        worst, left = 0, 0
+        worst = 0
         for index in range(count):
             misses[index] *= trial[index]
             worst = index if misses[index] > misses[worst] else worst
@@ -192,8 +204,7 @@ def without_outliers(data: Array, kept: Array, posterior: Posterior, contexts: i
             break
         for index in range(count):
             trial[index] &= index != worst and (count <= FEW or 2 * misses[index] < misses[worst])
-            left += trial[index]
-        if 2 * left <= count:
+        if _too_few(trial, (data.shape[1] - 1 - contexts) // 2):
             break
     if stale and best.cost < inf:
         _, noise, spread, shift, misfit = _best(data, kept, posterior, contexts)

@@ -7,7 +7,7 @@ import numpy as np
 from evolve.errors import InputError
 from evolve.model import Model
 from evolve.options import ADDED, pick
-from evolve.problems import problem_class
+from evolve.problems import DATA_FRAME, problem_class
 from evolve.shapes import Array
 
 
@@ -16,7 +16,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """The scores on unseen members. Seed 0, with no `changes`, repeats the run's own test."""
     settings = model.card.settings
-    kind = problem_class(str(settings.get("problem", model.problem)))
+    kind = problem_class(DATA_FRAME if model.problem == "table" else model.problem)  # never a path
     for setting in changes.keys() - kind.Settings.model_fields.keys():
         raise InputError(f"{setting} is not a setting of the problem {model.problem}")
     return kind.retest(model, pick(kind.Settings, ADDED | settings | changes), seed, table)

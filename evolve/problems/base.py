@@ -98,9 +98,7 @@ class Problem(ABC):
         """Test a model of this problem again. `data` is where the user's own are now."""
         if data:
             raise InputError(f"--table is for a table's model, and this is a {model.problem} model")
-        return cls(model.card.settings.get("problem", model.problem), settings).test_same(
-            model, seed
-        )
+        return cls(model.problem, settings).test_same(model, seed)
 
     def test_same(self, model: Model, seed: int) -> dict[str, Any]:
         if [*map(folded, self.inputs + self.outputs)] != [
@@ -201,6 +199,8 @@ class Family(Problem):
         """The validation loss of a net, given with its twins."""
         if not self.folds:
             return self.validate(nets[0])
+        if not np.isfinite(nets[0].genes).all():
+            return np.inf
         pairs = zip(self.folds, nets[1:], strict=True)
         return float(np.mean([fold.validate(net) for fold, net in pairs]))
 

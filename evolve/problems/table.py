@@ -175,7 +175,7 @@ def _test_on_new_units(model: Model, settings: Any, seed: int, data: str | None)
         )
         marks = _marks(members)
         if (new := np.array([known.isdisjoint(pair) for pair in marks])).any():
-            first = Features(members, len(model.inputs), {}).first
+            first = Features(members, model.inputs, model.codings).first
             protocol = scores.Protocol(settings.samples, settings.steps, first, seed)
             found = scores.test([(model, members.only(new))], protocol)
             return found | {"cross_validated": False, "training_units_left_out": int(np.sum(~new))}

@@ -87,7 +87,12 @@ class _Cleaning:
         parts = self.split.assign(len(sizes))
         trains = parts == TRAINING
         codings = self.used_codings(inputs, rows, np.repeat(trains, sizes))
-        rows = rows.astype(precision_for(rows[np.repeat(trains, sizes)], sizes[trains]), copy=False)
+        codes = [np.array([*coding.levels.values()]) for coding in codings.values()]
+        if all(
+            len(set(own.astype(np.float32))) == len(own) for own in codes
+        ):  # or levels would merge
+            dtype = precision_for(rows[np.repeat(trains, sizes)], sizes[trains])
+            rows = rows.astype(dtype, copy=False)
         x, y = (tuple(names[column] for column in group) for group in (inputs, header.targets))
         training, validation, test = np.bincount(parts, minlength=3)
         tested = listed(unit_names[parts == TEST][:6].tolist())

@@ -11,6 +11,7 @@ from evolve.errors import InputError
 from evolve.model import Model
 from evolve.options import pick
 from evolve.shapes import Array
+from evolve.tables import failed_readings
 from evolve.tables.cells import Reader
 from evolve.tables.header import MAX_LABEL_ROWS, Columns, Verbatim, counted, listed
 from evolve.tables.numbers import FLAGS, MISSING, looks_numeric
@@ -43,6 +44,8 @@ def read_rows(path: str, model: Model, columns: Columns) -> Rows:
         is_data = np.arange(len(cells)) >= _label_rows(
             top.head(MAX_LABEL_ROWS).apply(reader.filled)
         )
+        first = header.targets[0]  # and so do repeated headers, where files were joined
+        is_data &= (cells[first].astype("str").str.strip() != header.names[first]).to_numpy()
         for name, column in zip(columns.target, header.targets, strict=True):
             if (coding := model.codings.get(name)) and columns.day_first is not None:
                 coding = coding.model_copy(update={"day_first": columns.day_first})
@@ -76,6 +79,9 @@ def read_units(path: str, model: Model, columns: Columns) -> tuple[Array, Array,
     wanted = {"target": model.inputs + model.outputs, "inputs": None}
     table = read_rows(path, model, columns.model_copy(update=wanted))
     kept = table.complete & (table.units != NO_UNIT)
+    for name, values in zip(model.inputs + model.outputs, table.values.T, strict=True):
+        if name not in model.codings and columns.missing != ("none",):
+            kept[kept] &= ~failed_readings.wild(values[kept], table.units[kept])
     sizes = np.bincount(table.units[kept], minlength=len(table.names) + 1)
     kept &= sizes[table.units] > 1
     if not kept.any():

@@ -79,10 +79,7 @@ class Labelled(Family):
 
     @cached_property
     def features(self) -> Features:
-        levels = {
-            self.inputs.index(n): [*c.levels.values()] for n, c in self.codings.items() if c.levels
-        }
-        return Features(self.training, len(self.inputs), levels)
+        return Features(self.training, self.inputs, self.codings)
 
     @property
     def most_linear(self) -> int:

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from evolve.codings import Coding
 from evolve.net.scaling import Feature, Scaling
 from evolve.problems.labelled.members import Members
 from evolve.shapes import Array
@@ -15,12 +16,13 @@ COMPARED_MEMBERS = 100  # enough to tell whether an input varies within them
 
 
 class Features:
-    """`levels` has the codes of the inputs that are categories, by column."""
+    """Of members with these inputs, of which some may be categories."""
 
     def __init__(
-        self, members: Members, inputs: int, levels: Mapping[int, Sequence[float]]
+        self, members: Members, names: Sequence[str], codings: Mapping[str, Coding]
     ) -> None:
-        rows = members.rows
+        rows, inputs = members.rows, len(names)
+        levels = {names.index(n): c.levels.values() for n, c in codings.items() if c.levels}
         self._levels = {
             k: [c for c in codes if rows.dtype.type(c) in rows[:, k]] for k, codes in levels.items()
         }

@@ -191,3 +191,11 @@ def test_any_samples_give_a_fit_that_is_what_it_reports(seed):
     if not report.ignored:
         assert np.mean((unit.predict(x) - y) ** 2) <= 1.5 * report.loss_after + rounding
     assert np.mean((low <= y) & (y <= high)) > 0.4 or count < 10 or report.health == "changed"
+
+
+def test_one_dead_sensor_among_three_is_no_run_of_outliers():
+    genome = linear_genome(8, outputs=3)
+    x, y = member(genome, 10)
+    report = Controller(model_of(genome)).adapt(x, y * [1, 1, 0] + [0, 0, 50])
+    assert report.health != "ok"
+    assert report.ignored < 5

@@ -17,7 +17,7 @@ def lines(noise, units=100):
 
 
 def fitted(members, design):
-    net = mixed_model(Features(members, 1, {}), members, design, 0, 16)
+    net = mixed_model(Features(members, ["x"], {}), members, design, 0, 16)
     f, sigma, basis = (part[:, 0] * net.output_scales for part in linear_parts(net, [[0.5], [4.5]]))
     return f + net.output_offsets, sigma, basis @ basis.T
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evolve import InputError
+from evolve import Coding, InputError, coded
 
 DAYS = pd.date_range("2023-12-25", periods=48, freq="D")
 
@@ -21,8 +21,11 @@ def test_levels_are_numbered_whatever_their_spelling_or_order(read, cells, kind)
 
 
 def test_declared_categories_of_numbers_keep_them(read, cells):
-    table = read(cells.assign(diet=pd.Categorical([1, 4, 9] * 16)), inputs="load,diet")
-    assert table.codings["diet"].levels == {"1": 1, "4": 4, "9": 9}
+    table = read(
+        cells.assign(diet=pd.Categorical([1, 20240003, 20240004] * 16)), inputs="load,diet"
+    )
+    assert table.codings["diet"].levels == {"1": 1, "20240003": 20240003, "20240004": 20240004}
+    assert len(set(column(table, "diet"))) == 3
 
 
 @pytest.mark.parametrize(
@@ -34,6 +37,9 @@ def test_declared_categories_of_numbers_keep_them(read, cells):
         "%m/%d/%y",
         "%d.%m.%Y",
         "%d %b %Y",
+        "%d-%b-%y",
+        "%Y-%m-%d 02:00 UTC+2",
+        "%b %d %Y 1:30 GMT+0130",
         "%B %d, %Y",
         "%Y-%m-%dT%H:%M:%SZ",
         "%m/%d/%Y %I:%M %p",
@@ -54,6 +60,7 @@ def test_every_spelling_of_a_date_gives_its_seconds(read, cells, spelling):
     [
         (["1/2/2024", "3/4/2024"], "the day or the month could come first"),
         (["13/2/2024", "2/13/2024"], "day first, and others with the month first"),
+        (["24-02-01", "24-02-15"], "the year could come first or last"),
         (["2024-02-30", "2024-02-01"], "impossible date '2024-02-30'"),
         (["2024-13-01", "2024-02-01"], "impossible date '2024-13-01'"),
         (["2024-02-01", "2024-02-02", "soon"], "'soon' is none"),
@@ -78,3 +85,17 @@ def test_two_columns_name_a_unit_together(read, cells):
     table = read(frame.to_csv(index=False), unit="lot,cell")
     assert table.names.tolist() == [f"{lot} / {cell}" for lot in "ab" for cell in (1, 2, 9, 10)]
     assert (table.inputs, set(table.sizes)) == (("voltage", "load"), {6})
+
+
+def test_cells_of_any_type_find_their_level_and_ragged_rows_are_refused():
+    codings = {
+        "size": Coding(kind="category", levels={"1": 1, "1.5": -1}),
+        "day": Coding(kind="date"),
+    }
+    named = {"size": ["1.0", 1.5, 1], "day": DAYS[:3]}
+    assert coded("x", named, ["size", "day"], codings)[:, 0].tolist() == [1, -1, 1]
+    rows = list(DAYS[:1].as_unit("ns").to_numpy()[:, None])
+    assert coded("x", rows, ["day"], codings).item() == DAYS[0].timestamp()
+    for ragged in ([[1, "2024-01-01"], [2]], {"size": [1, 1], "day": [[1], [1, 2]]}):
+        with pytest.raises(InputError, match="unequal"):
+            coded("x", ragged, ["size", "day"], codings)
