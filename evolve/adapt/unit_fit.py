@@ -18,6 +18,8 @@ from evolve.net.passes import belief_gene, new_work
 from evolve.shapes import Array
 
 NOISIER = 4.0  # times the family's σ; ordinary units of real tables differ by half as much
+RESTARTS = (-3.0, 3.0, -6.0, 6.0)  # initial steps; meta-training makes the usual move about 3
+HELPS, CLEARLY = 0.98, 2.0  # factors on the misfit: the second is more than noise gives by chance
 EVEN = 2.0  # nats in favour of even noise, where there is that much more
 LARGEST = 3e38  # of a squared error, as in float32
 TRUST = 8.0  # samples' worth, that the family's noise level gets in a unit's error bars
@@ -39,6 +41,33 @@ def _explained(task: Measurements, x: Array, size: int, outputs: int, even: floa
     return data, noises, explain(data, x, size)
 
 
+@allocating
+def _learn_plastic(
+    task: Measurements,
+    net: Net,
+    genes: Array,
+    learnt: Array,
+    plasticity: Plasticity,
+    steps: int,
+    stop: Array,
+) -> None:
+    """A frequency has local minima. So where the steps help, and yet end far from a fit, they are
+    taken again from either side of the inherited weights."""
+    rprop, work, plastic = new_rprop(plasticity, stop), new_work(net, genes), plasticity.links.genes
+    copy(genes, learnt)
+    before, least = learn(task, None, net, learnt, plasticity, steps, rprop, work)
+    if least < NOISIER or least > HELPS * before:
+        return
+    moves, other = np.sign(learnt[plastic] - genes[plastic]) * plasticity.step_sizes, genes.copy()
+    for distance in RESTARTS:
+        for k, gene in enumerate(plastic):
+            other[gene] = genes[gene] + distance * moves[k]
+        misfit = learn(task, None, net, other, plasticity, steps, rprop, work)[1]
+        if misfit < least / CLEARLY:
+            least = misfit
+            copy(other, learnt)
+
+
 @kernel
 def fit_unit(
     net: Net, genes: Array, plasticity: Plasticity, rows: Array, steps: int, stop: Array
@@ -51,9 +80,7 @@ def fit_unit(
     again = plastic
     while True:
         if plastic:
-            copy(genes, learnt)
-            rprop, work = new_rprop(plasticity, stop), new_work(net, genes)
-            learn(task, None, net, learnt, plasticity, steps, rprop, work)
+            _learn_plastic(task, net, genes, learnt, plasticity, steps, stop)
         fill_design(task, net, learnt)
         even = 0.0
         data, noises, (found, posterior, kept, change) = _explained(

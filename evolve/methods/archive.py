@@ -25,6 +25,10 @@ class Entry(NamedTuple):
     lineage: int  # the number of its founder
 
     @property
+    def is_plastic(self) -> bool:
+        return any(net.step_sizes.any() for net in self.nets)
+
+    @property
     def fitness(self) -> float:
         return float(self.loss * len(self.nets[0].weights) ** PARSIMONY)
 
@@ -59,8 +63,7 @@ class Archive(NamedTuple):
         rivals = [
             entry.nets
             for entry in entries
-            if entry.loss <= RIVAL * entries[0].loss
-            and not any(n.step_sizes.any() for n in entry.nets)
+            if entry.loss <= RIVAL * entries[0].loss and not entry.is_plastic
         ]
         if generation == 0 or (generation + 1) % EVERY == 0:
             for count in sorted({min(count, len(rivals)) for count in (2, 4, SIZE)} - {0, 1}):

@@ -32,6 +32,8 @@ SLOWING = 5  # rates fall sixfold over a default run
 JOLT = 0.02  # the median σ of a Darwinian mutant's weights: the papers' own
 WEIGHTS, WEIGHTS_PER_COLUMN = 5_000, 60  # weights; no founder has more
 SLOPE_RATE = 0.3  # beside 1 for the weights
+# Beside a solve, plastic weights take longer to pay. So many generations keep nets of both kinds.
+PROTECTED = 10
 SIMPLE_FOUNDERS = 8  # times the population
 CLIP = 10.0  # with linear contexts, a lower one would give up on the units that differ most
 
@@ -49,7 +51,7 @@ class PlasticSettings(Options):
 
 @dataclass(frozen=True, eq=False)
 class Fitting(Job):
-    """To fit the simple founder of this seed. The job's own net stands in if that fails."""
+    """To fit the simple founder of this seed, which takes the place of the job's net."""
 
 
 class Plastic(Method):
@@ -175,6 +177,9 @@ class Plastic(Method):
         # Simple founders are fitted already, and would crowd out nets that are yet to be trained.
         ranked = sorted(entries[: self._size(generation)], key=lambda entry: entry.fitness)
         sound = [entry for entry in ranked if entry.loss < np.inf] or ranked
+        if generation < PROTECTED and not self._averaging:
+            others = [entry for entry in sound if entry.is_plastic != sound[0].is_plastic]
+            sound = sound[:1] + others[:1] + [e for e in sound[1:] if e not in others[:1]]
         parents = [sound[index // 2 % len(sound)] for index in range(self._size(generation + 1))]
         offspring = []
         for index, parent in enumerate(parents):

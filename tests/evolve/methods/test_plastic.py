@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+import evolve
+from evolve.analysis.evaluation import evaluate
 from evolve.methods.plastic import Plastic, PlasticSettings
 from evolve.problems.sinusoid import Sinusoid
 from evolve.runs.search import Search, step
@@ -47,3 +49,12 @@ def test_nets_do_not_outgrow_the_limit():
 @pytest.mark.parametrize("inheritance", ["none", "darwinian"])
 def test_lamarckian_inheritance_learns_fastest(inheritance):
     assert evolved(10)[0].best < 0.8 * evolved(10, inheritance=inheritance)[0].best
+
+
+def test_with_an_unknown_frequency_the_mix_wins_and_beats_the_solve_alone(tmp_path):
+    settings = {"generations": 12, "lifetime": 0.5, "members": 2_000, "progress": False}
+    summary = evolve.run("examples.vibrations:Vibrations", tmp_path, **settings)
+    assert summary["net"]["plastic_weights"] > 0 < summary["net"]["linear_contexts"]
+    assert (
+        summary["mse"] < evaluate(evolve.Model.load(tmp_path / "model.onnx"), steps=0)["mse"] / 10
+    )
