@@ -1,10 +1,16 @@
 """The regression class f_a of Hüsken and Sendhoff (2000)."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
+from evolve.net.genome import BIAS, Genome
 from evolve.net.scaling import Scaling
 from evolve.problems.labelled import Sampled
 from evolve.shapes import Array
+
+BIAS_STEP_SIZE = 3e-4  # of the target's σ: a tenth of what a good net still misses
 
 
 def f(a: float, x: Array) -> Array:
@@ -25,6 +31,15 @@ class Regression(Sampled):
     def scaling(self, knots: int = 0) -> Scaling:
         """f_a is smooth, so beside linear contexts steep features would only slow a unit down."""
         return super().scaling(0 if self.most_linear else knots)
+
+    def founder(
+        self, rng: np.random.Generator, hidden: Sequence[int] | None = None, scale: float = 1.0
+    ) -> Genome:
+        """The solve leaves context neurons little to do, so the output's bias learns too."""
+        genome = super().founder(rng, hidden, scale)
+        bias = (genome.sources == BIAS) & (genome.targets == genome.first_output)
+        sizes = genome.step_sizes + BIAS_STEP_SIZE * (bias & (genome.linear_contexts > 0))
+        return replace(genome, step_sizes=sizes.astype(genome.dtype))
 
     def sample(self, rng: np.random.Generator, n: int) -> tuple[Array, Array]:
         x = rng.random((n, 8))

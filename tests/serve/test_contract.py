@@ -133,9 +133,9 @@ def test_reset_forgets_weights_and_window(make):
 
 def test_zero_steps_leave_the_solve_alone_to_adapt(make):
     solved, stepped = make(), make()
-    report = solved.adapt(*samples(3), steps=0)
+    report = solved.adapt(*measured(10), steps=0)
     assert (report.steps, report.loss_after < report.loss_before) == (0, True)
-    stepped.adapt(*samples(3), steps=30)
+    stepped.adapt(*measured(10), steps=30)
     assert not np.array_equal(solved.predict(X), stepped.predict(X))
 
 

@@ -151,7 +151,7 @@ def test_evaluate_never_tests_on_a_training_unit(run, tmp_path):
     assert model.card.scores["cross_validated"]
     with pytest.raises(evolve.InputError, match="only on new units"):
         evaluate(model, samples=3)
-    old[old.pump < 4].round(1).to_csv(tmp_path / "some.csv")
+    old[old.pump < 4].round({"flow": 1}).to_csv(tmp_path / "some.csv")
     with pytest.raises(evolve.InputError, match="trained on every unit"):
         evaluate(model, table=str(tmp_path / "some.csv"))
     renamed, longer = (

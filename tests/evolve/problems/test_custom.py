@@ -49,12 +49,14 @@ def test_an_input_that_is_mostly_next_to_zero_does_no_harm(tmp_path):
     assert summary["mse"] < summary["mse_unadapted"] / 30
 
 
-def test_a_large_offset_is_learnt_like_none(tmp_path):
+@pytest.mark.parametrize("linear", [0, 16])
+def test_a_large_offset_is_learnt_like_none(tmp_path, linear):
     plain, clock = (
-        evolve.run(f"tests.families:{name}", out=tmp_path / name, **QUICK)
+        evolve.run(f"tests.families:{name}", out=tmp_path / name, linear_contexts=linear, **QUICK)
         for name in ("Lines", "Clock")
     )
-    assert clock["mse"] < 3 * plain["mse"]
+    # The solve comes so near to exact that two searches differ by chance alone.
+    assert clock["mse"] < (plain["mse_unadapted"] / 100 if linear else 3 * plain["mse"])
 
 
 @pytest.mark.parametrize("noise", [1e-3, 0.1])

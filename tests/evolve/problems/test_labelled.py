@@ -50,7 +50,7 @@ def test_the_reported_error_is_what_a_user_measures(regression_model, tmp_path):
 @pytest.mark.parametrize(("samples", "noise"), [(1, 0.0), (10, 0.05), (10, 0.3)])
 def test_one_sample_or_noisy_ones_do_no_harm_on_average(regression_model, samples, noise):
     unit, rng, errors = evolve.Controller.load(regression_model), np.random.default_rng(6), []
-    for a in np.linspace(0, 1, 300):
+    for a in np.linspace(0, 1, 2_000):
         x = rng.random((samples + 50, 8))
         y = f(a, x)
         unit.reset()
