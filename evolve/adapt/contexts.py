@@ -16,6 +16,7 @@ from evolve.net.passes import (
     LOG2_E,
     Work,
     backward,
+    belief_gene,
     collect,
     expected,
     forward,
@@ -203,7 +204,7 @@ def _misfit(task: Measurements, net: Net, genes: Array, wanted: Links | None, wo
                 put(work.d, first, by_mean)
                 put(work.d, first + 1, 0.0)
                 for j in range(size):
-                    put(work.d, first + 2 + j, by_mean * mean[j])
+                    put(work.d, first + 2 + j, by_mean * (genes[belief_gene(net) + j] + mean[j]))
             backward_block(task, block, net, genes, wanted, work)
         collect(wanted, work, 2.0 * scale)
     return scale * misfit

@@ -89,6 +89,11 @@ class Problem(ABC):
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
         """The scores to report: the file's, in ONNX Runtime, on members that no search saw."""
 
+    def finished(self, winner: Genome, twins: Sequence[Genome]) -> Genome:
+        """A search's winner as it is to be exported. The problem keeps its twins, for the test."""
+        self.twins = twins
+        return winner
+
     def card_fields(self, winner: Genome) -> dict[str, Any]:
         """What else the winner's file should say of it."""
         return {}

@@ -35,18 +35,18 @@ def write_results(
     assert best.winner is not None
     # The file records how far the search came, and not where or for how long it ran.
     recorded = {k: v for k, v in settings.items() if k not in ("workers", "scheduler", "seconds")}
-    problem.twins = best.twins
+    winner = problem.finished(best.winner, best.twins)
     card = Card(
         problem=problem.kind,
         inputs=problem.inputs,
         outputs=problem.outputs,
         learns_from=problem.learns_from,
         data_digest=problem.digest,
-        **problem.card_fields(best.winner),
+        **problem.card_fields(winner),
         settings=dict(sorted((recorded | {"generations": best.generation}).items())),
     )
     write_atomically(out / folder.HISTORY, _history(searches))
-    model, told = Model.from_genome(best.winner, card), len(problem.notes)
+    model, told = Model.from_genome(winner, card), len(problem.notes)
     try:
         scores = _plain(problem.test(model))
     except BaseException as error:
@@ -56,7 +56,7 @@ def write_results(
         if not isinstance(error, Exception):  # Ctrl-C
             raise
         raise RunError(f"testing the winner failed: {describe(error)}") from error
-    model = Model.from_genome(best.winner, card.model_copy(update={"scores": scores}))
+    model = Model.from_genome(winner, card.model_copy(update={"scores": scores}))
     write_atomically(out / folder.MODEL, model.to_bytes())
 
     failures = sum((search.failures for search in searches), Counter[str]())

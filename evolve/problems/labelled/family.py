@@ -22,6 +22,7 @@ from evolve.options import Options
 from evolve.pages.page import Page
 from evolve.problems.base import Criterion, Family, FamilySettings, SearchDefaults, scaled
 from evolve.problems.labelled import scores
+from evolve.problems.labelled.centring import centred
 from evolve.problems.labelled.features import Features
 from evolve.problems.labelled.founders import with_contexts
 from evolve.problems.labelled.members import Members
@@ -148,6 +149,12 @@ class Labelled(Family):
             ),
         ]
         return [(weight, Trials.of(trials)) for weight, trials in criteria if weight]
+
+    def finished(self, winner: Genome, twins: Sequence[Genome]) -> Genome:
+        self.twins = [
+            centred(net, split.training) for net, split in zip(twins, self.splits(), strict=False)
+        ]
+        return centred(winner, self.training)
 
     def card_fields(self, winner: Genome) -> dict[str, Any]:
         fields: dict[str, Any] = {"codings": self.codings}

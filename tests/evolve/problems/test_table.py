@@ -158,3 +158,12 @@ def test_founders_shrink_to_max_weights(inputs, limit, tmp_path):
     frame = frame.join(pd.DataFrame(more).add_prefix("x"))
     _, summary = evolved(frame, tmp_path, hidden=None, max_weights=limit, population=2)
     assert (limit or 5_000) / 3 < summary["net"]["weights"] <= (limit or 5_000 + 60 * 301)
+
+
+def test_even_a_brief_run_starts_a_new_unit_at_the_familys_mean(tmp_path):
+    frame = family(30)
+    frame["y"] = 5 * frame.x + frame.x * (frame.y - frame.x**2)
+    model, _ = evolved(frame, tmp_path, lifetime=1, generations=2)
+    slopes = (frame.y / frame.x).groupby(frame.cell).median()
+    ends = evolve.Controller(model).predict([-0.8, 0.8])[:, 0]
+    assert np.diff(ends) / 1.6 == pytest.approx(slopes.mean(), abs=0.25)
