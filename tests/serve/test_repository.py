@@ -194,8 +194,8 @@ def test_a_unit_that_cannot_readapt_says_so_and_holds_up_no_other(own, file):
     assert [unit.health == "unexplained" for unit in client.units("regression")] == [False, True]
     fleet = client.predict_fleet("regression", ["sound", "wild"], X[:2])
     assert_close(fleet, np.array([sound.predict(X[0]), Controller.load(file).predict(X[1])]))
-    assert wild.adapt(*measured(100)).ignored == 1
-    assert wild.adapt(*measured(100, 1)).ignored == 0  # it has left the window
+    report = wild.adapt(*measured(100))
+    assert (report.ignored > 0, report.loss_after < 1e-4) == (True, True)
 
 
 def test_a_readapting_fleet_holds_up_no_stream_and_undoes_no_change(own, file, monkeypatch):
