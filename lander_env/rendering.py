@@ -54,6 +54,7 @@ class Window:
         scale = min(1.0, 2 / columns)
         width, height = int(WIDTH * scale), int(HEIGHT * scale)
         if self._window is None or not pygame.display.get_init():
+            self._window = None  # freed later, it would destroy a new one at the same address
             pygame.display.init()
             self._window = pygame.Window("LunarLander-1D", (columns * width, rows * height))
         screen = self._window.get_surface()
