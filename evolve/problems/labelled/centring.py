@@ -10,14 +10,17 @@ import numpy as np
 
 from evolve.adapt.spread import spreads
 from evolve.kernels.blas import serial_blas
+from evolve.kernels.lanes import LANES
 from evolve.net.genome import Genome
 from evolve.problems.labelled.members import Members
+from evolve.problems.labelled.validation import Trials
 
 MEMBERS, ROWS = 2_000, 8_000  # know the mean to a few per cent of the members' spread
-WORTHWHILE = 0.97  # of the unadapted error; a smaller gain may be the sample's own
+WORTHWHILE = 0.75  # of the unadapted error
+HARMLESS = 1.1  # times the error after one sample, which the move can double in a skewed family
 
 
-def centred(genome: Genome, members: Members) -> Genome:
+def centred(genome: Genome, members: Members, steps: int) -> Genome:
     """By ridge regression of the unadapted misses on the basis."""
     if not (contexts := genome.linear_contexts):
         return genome
@@ -33,4 +36,6 @@ def centred(genome: Genome, members: Members) -> Genome:
         if not np.mean((misses - basis @ shift) ** 2) < WORTHWHILE * error:
             return genome
     belief = genome.belief + np.pad(shift, (0, len(genome.belief) - contexts))
-    return replace(genome, belief=belief.astype(genome.dtype))
+    moved = replace(genome, belief=belief.astype(genome.dtype))
+    trials = Trials.of(members.trials(1, MEMBERS, np.random.default_rng(0), queries=LANES))
+    return moved if trials.error(moved, steps) < HARMLESS * trials.error(genome, steps) else genome

@@ -152,9 +152,10 @@ class Labelled(Family):
 
     def finished(self, winner: Genome, twins: Sequence[Genome]) -> Genome:
         self.twins = [
-            centred(net, split.training) for net, split in zip(twins, self.splits(), strict=False)
+            centred(net, split.training, self.settings.steps)
+            for net, split in zip(twins, self.splits(), strict=False)
         ]
-        return centred(winner, self.training)
+        return centred(winner, self.training, self.settings.steps)
 
     def card_fields(self, winner: Genome) -> dict[str, Any]:
         fields: dict[str, Any] = {"codings": self.codings}
