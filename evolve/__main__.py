@@ -1,5 +1,6 @@
 """The command line. Commands import what they need, so that `--help` answers at once."""
 
+import ast
 import json
 import os
 import signal
@@ -66,6 +67,15 @@ def _assignments(context: click.Context, option: click.Parameter, texts: list[st
     return found
 
 
+def _keywords(context: click.Context, option: click.Parameter, texts: list[str]) -> Any:
+    """As `_assignments`, but Python's (1, 3), 1,3, True and None are values too."""
+    found = _assignments(context, option, texts)
+    for name, _, value in (map(str.strip, text.partition("=")) for text in texts):
+        with suppress(ValueError, SyntaxError):
+            found[name] = ast.literal_eval(value)
+    return found or None
+
+
 SET = click.option(
     "--set",
     "others",
@@ -90,6 +100,13 @@ SET = click.option(
 @click.option("--unit", metavar="COLUMN[,COLUMN]", help="What names a table's units.")
 @click.option("--target", metavar="COLUMN[,COLUMN]", help="A table's columns to predict.")
 @click.option("--inputs", metavar="COLUMN,...", help="[default: the other numeric columns]")
+@click.option(
+    "--env",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_keywords,
+    help="A keyword argument of the env, for gym: and lander.",
+)
 @WORKERS
 @SCHEDULER
 @click.option("--config", type=PATH, metavar="FILE.toml", help="Settings; options override them.")

@@ -42,7 +42,7 @@ class Model:
             raise ModelError(
                 f"the file's metadata is corrupt: no such net learns from {self.learns_from!r}"
             )
-        self.adapter = ADAPTERS[kind](self.genome, self.inputs, self.outputs)
+        self.adapter = ADAPTERS[kind](self.genome, self.card)
         self._data, self.weights = data, len(self.genome.weights)
         spread = len(self.genome.belief) - self.genome.belief_size  # which predictions do not read
         self._predicting = self.genome.adaptive[: len(self.genome.adaptive) - spread]
@@ -111,7 +111,7 @@ class Model:
 
     def predict(self, x: Any, genes: Array) -> Array:
         """The kernel's predictions with a unit's `genes`: a row for a row, and rows for rows."""
-        x = self._coded(x)
+        x = self._coded(x) if self.codings else x
         # In a control loop the general check would cost more than the net.
         ready = type(x) is np.ndarray and x.dtype == self.dtype and x.flags.c_contiguous
         rows = x[None] if ready and x.ndim == 1 else x

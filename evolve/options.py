@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import to_jsonable_python
 
 from evolve.errors import InputError
 
@@ -15,6 +16,37 @@ def _layers(given: object) -> object:
 
 Width = Annotated[int, Field(ge=1, le=200)]
 Hidden = Annotated[tuple[Width, ...], Field(max_length=4), BeforeValidator(_layers)]
+
+NONE = "None"  # stands for None among an env's arguments, since TOML has no such value
+
+
+def _replaced(value: Any, old: str | None, new: str | None) -> Any:
+    if isinstance(value, dict):
+        return {name: _replaced(each, old, new) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_replaced(each, old, new) for each in value]
+    return new if value == old else value
+
+
+def _recordable(given: object) -> object:
+    def listed(value: Any) -> Any:
+        if not hasattr(value, "tolist"):
+            raise ValueError(
+                f"a model cannot record a {type(value).__name__}; give numbers, text, lists and "
+                "dicts, or register the env with that argument"
+            )
+        return value.tolist()
+
+    return _replaced(to_jsonable_python(given, fallback=listed), None, NONE)
+
+
+EnvArguments = Annotated[dict[str, Any], BeforeValidator(_recordable)]
+
+
+def keywords(env: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The setting `env`, as the env takes it."""
+    return dict(_replaced(dict(env or {}), NONE, None))
+
 
 # The settings that format 1 lacks, at the values that give what it did.
 ADDED = {"linear_contexts": 0}

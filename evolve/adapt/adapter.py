@@ -1,12 +1,25 @@
 """What an adapter does: all that depends on the kind of data that a model learns from."""
 
 from collections.abc import Iterable, Mapping
-from typing import ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 from evolve.adaptation import Adaptation
 from evolve.errors import InputError
 from evolve.net.genome import Genome
 from evolve.shapes import Array
+
+
+class Description(Protocol):
+    """What an adapter may read of a model's card."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
+
+    @property
+    def outputs(self) -> tuple[str, ...]: ...
+
+    @property
+    def settings(self) -> Mapping[str, Any]: ...
 
 
 class Adapter(Protocol):
@@ -16,9 +29,7 @@ class Adapter(Protocol):
     genome: Genome
     parts: Mapping[str, tuple[str, ...]]  # the arguments that make a row, and their columns
 
-    def __init__(
-        self, genome: Genome, inputs: tuple[str, ...], outputs: tuple[str, ...]
-    ) -> None: ...
+    def __init__(self, genome: Genome, card: Description) -> None: ...
 
     @property
     def row_width(self) -> int:

@@ -1,6 +1,6 @@
 """The adapter for each kind of data, by the name that a model file gives it."""
 
-from evolve.adapt.adapter import Adapter
+from evolve.adapt.adapter import Adapter, Description
 from evolve.adapt.landers import LanderAdapter
 from evolve.adapt.linear_samples import LinearSampleAdapter
 from evolve.adapt.samples import SampleAdapter
@@ -15,7 +15,7 @@ class Fixed(Adapter):
 
     data = ""
 
-    def __init__(self, genome: Genome, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
+    def __init__(self, genome: Genome, card: Description) -> None:
         self.genome, self.parts = genome, {}
 
     def learn(self, rows: Array, steps: int, new: int, stop: Array) -> tuple[Array, Adaptation]:

@@ -4,7 +4,7 @@ from math import sqrt
 
 import numpy as np
 
-from evolve.adapt.adapter import Adapter
+from evolve.adapt.adapter import Adapter, Description
 from evolve.adapt.rprop import NEVER, learn, new_rprop
 from evolve.adaptation import Adaptation
 from evolve.errors import ModelError
@@ -117,7 +117,8 @@ def _soft_landings(net: Net, genes: Array, block: Array, jitter: Array) -> float
 class LanderAdapter(Adapter):
     data = "transitions"
 
-    def __init__(self, genome: Genome, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
+    def __init__(self, genome: Genome, card: Description) -> None:
+        inputs, outputs = card.inputs, card.outputs
         if (len(inputs), len(outputs)) != (3, 1) or not genome.output_scales.all():
             raise ModelError("the file is corrupt: a lander has three inputs and one live output")
         self.genome = genome

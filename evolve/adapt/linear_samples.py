@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evolve.adapt import window
+from evolve.adapt.adapter import Description
 from evolve.adapt.rprop import NEVER
 from evolve.adapt.samples import SampleAdapter
 from evolve.adapt.spread import spreads
@@ -20,8 +21,8 @@ UNEXPLAINED = 0.25  # of the targets' variance over the whole family, left as no
 
 
 class LinearSampleAdapter(SampleAdapter):
-    def __init__(self, genome: Genome, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
-        super().__init__(genome, inputs, outputs)
+    def __init__(self, genome: Genome, card: Description) -> None:
+        super().__init__(genome, card)
         self._net = genome.net, genome.genes, genome.plasticity
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from evolve.adapt.adapter import Adapter
+from evolve.adapt.adapter import Adapter, Description
 from evolve.adapt.rprop import NEVER
 from evolve.adapt.squared_error import learn_samples
 from evolve.adaptation import STEPS, WINDOW, Adaptation
@@ -26,10 +26,10 @@ class SampleAdapter(Adapter):
 
     data = "labelled samples"
 
-    def __init__(self, genome: Genome, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
+    def __init__(self, genome: Genome, card: Description) -> None:
         if not genome.output_scales.all():
             raise ModelError("the file is corrupt: an output has a scale of 0, so it cannot learn")
-        self.genome, self.parts = genome, {"x": inputs, "y": outputs}
+        self.genome, self.parts = genome, {"x": card.inputs, "y": card.outputs}
 
     def learn(self, rows: Array, steps: int, new: int, stop: Array) -> tuple[Array, Adaptation]:
         genes, report = self._fit(rows, steps, stop)
