@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evolve.adapt.adapters import ADAPTERS
+from evolve.adapt.adapters import adapter_for
 from evolve.adapt.error_bars import half_widths, most_informative
 from evolve.adapt.rprop import NEVER
 from evolve.adaptation import check_level
@@ -37,12 +37,7 @@ class Model:
         self.problem, self.learns_from = self.card.problem, self.card.learns_from
         self.inputs, self.outputs = self.card.inputs, self.card.outputs
         self.dtype, self.codings = self.genome.dtype, self.card.codings
-        kind = self.learns_from, self.genome.linear_contexts > 0
-        if kind not in ADAPTERS:
-            raise ModelError(
-                f"the file's metadata is corrupt: no such net learns from {self.learns_from!r}"
-            )
-        self.adapter = ADAPTERS[kind](self.genome, self.card)
+        self.adapter = adapter_for(self.genome, self.card, self.learns_from, self.card.fixed)
         self._data, self.weights = data, len(self.genome.weights)
         spread = len(self.genome.belief) - self.genome.belief_size  # which predictions do not read
         self._predicting = self.genome.adaptive[: len(self.genome.adaptive) - spread]
@@ -191,7 +186,8 @@ class Model:
     def warm_up(self) -> None:
         """Compile the kernels, or load them from the cache, so that no later call has to."""
         x = np.ones((1, len(self.inputs)), self.dtype)
-        x[0, self.genome.columns] = self.genome.offsets
+        own = self.genome.columns < len(self.inputs)
+        x[0, self.genome.columns[own]] = self.genome.offsets[own]
         self._use_levels(x)
         self.predict_each(x, self.pack(self.genome.genes))
         self.adapter.warm_up(x)
@@ -206,12 +202,14 @@ class Model:
         genome, rng = self.genome, np.random.default_rng(0)
         # Probe where the features respond: around each one's offset, on its own scale.
         x = np.zeros((PROBES, len(self.inputs)), self.dtype)
-        for feature in range(len(genome.columns)):
+        for feature in np.flatnonzero(genome.columns < len(self.inputs)):
             rows = rng.random(len(x)) < 0.5 if x[:, genome.columns[feature]].any() else slice(None)
             spread = 1.0 / (abs(float(genome.coefficients[feature])) or 1.0)
             values = genome.offsets[feature] + rng.normal(size=len(x)) * spread
             x[rows, genome.columns[feature]] = values[rows]
         self._use_levels(x)
+        if genome.dynamics:
+            x[0] = genome.belief[: len(self.inputs)]  # at which the unit recalls its transition
         try:
             ours, theirs = self.predict(x, genome.genes), self.runtime.predict(x)
         except Exception as error:  # ONNX Runtime's exceptions share no narrower base

@@ -28,7 +28,12 @@ def to_state(model: Model, name: str, record: Record | None, window: bytes | Non
     if window is None or len(window) % (8 * state.rows.shape[1]):
         raise damaged(f"the window of unit {name!r} is not as it was written")
     rows = np.frombuffer(window, "<f8").reshape(-1, state.rows.shape[1])
-    return state._replace(rows=rows, capacity=max(len(rows), record.capacity if record else 0))
+    state = state._replace(
+        rows=rows.copy(), capacity=max(len(rows), record.capacity if record else 0)
+    )
+    if record and record.digest == model.digest:
+        return state._replace(genes=model.unpack(record.plastic))
+    return state._replace(stale=True)
 
 
 def window_of(state: UnitState) -> bytes:

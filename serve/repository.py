@@ -145,7 +145,7 @@ class Repository:
         for unit in self._store.names(name, "", TRIED_UNITS):
             with suppress(ServiceError):  # a damaged unit has no say
                 if len(rows := to_state(model, unit, *self._store.unit(name, unit)).rows):
-                    yield rows.copy()
+                    yield rows
 
     def _serve(self, name: str, model: Model) -> None:
         self.served = self.served | {name: Served(name, model)}

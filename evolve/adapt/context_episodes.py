@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evolve.adapt.contexts import (
-    LEAST_NOISE,
     MISS,
-    MOST_NOISE,
     NOISE,
     Measurements,
     along,
@@ -22,7 +20,7 @@ from evolve.adapt.sample_episodes import deal, pick_rows
 from evolve.kernels.jit import allocating, implements, inline, kernel, lane_blocks
 from evolve.kernels.lanes import LANES, put, row, total, where, zero
 from evolve.net.genome import Links, Net
-from evolve.net.passes import Work, collect, head, objective
+from evolve.net.passes import LEAST_NOISE, MOST_NOISE, Work, collect, head, objective
 from evolve.shapes import Array
 
 LEAST_QUERY = LANES // 2  # rows; the support set and the query set share their blocks

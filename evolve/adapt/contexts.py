@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from evolve.kernels.jit import allocating, implements, inline, lane_blocks, lane_rows, routine
-from evolve.kernels.lanes import Lanes, exp2, put, row, total, zero
+from evolve.kernels.lanes import Lanes, put, row, total, zero
 from evolve.net.genome import Links, Net
 from evolve.net.passes import (
-    LOG2_E,
     Work,
     backward,
     belief_gene,
@@ -21,13 +20,11 @@ from evolve.net.passes import (
     expected,
     forward,
     head,
+    noise_of,
     objective,
 )
 from evolve.shapes import Array
 
-# Of σ, on the net's own scale. Under the first, a float32 net's rounding would pass for signal.
-LEAST_NOISE, MOST_NOISE = 1e-4, 10.0
-_LOG_LEAST, _LOG_MOST = log(LEAST_NOISE), log(MOST_NOISE)
 JITTER = 1e-11  # on P's diagonal: repeated inputs under a wide prior would make it singular
 TAPE = 8  # blocks whose nodes are kept for the backward pass; more would not stay in the cache
 # The rows of a design that follow the basis.
@@ -120,11 +117,6 @@ def as_measurements(net: Net, blocks: Array, count: int) -> Measurements:
         lane_rows(size + 2, wide),
         new_posterior(size),
     )
-
-
-@inline
-def noise_of(log_noise: Lanes) -> Lanes:
-    return exp2(min(max(log_noise, _LOG_LEAST), _LOG_MOST) * LOG2_E)
 
 
 @routine

@@ -7,12 +7,11 @@ import numpy as np
 
 from evolve.adapt.rprop import learn, new_rprop
 from evolve.kernels.jit import allocating, copy, inline, kernel
+from evolve.net.adam import adam
 from evolve.net.genome import Net, Plasticity
 from evolve.net.passes import belief_gene, new_work, objective, slope_gene
 from evolve.shapes import Array
 
-MOMENTUM, SMOOTHING, EPSILON = 0.9, 0.99, 1e-12  # Adam's β₁, β₂ and ε
-WARM_UP = 10  # batches over which Adam's rate rises, while its second moments are rough
 FORGETTING = 0.01  # what is typical is that of the latest hundred episodes
 RETUNING = 3.0  # the rate at which the contexts' strength changes, beside 1 for Adam
 TINY = 1e-30  # keeps a perfect fit from dividing by zero
@@ -108,8 +107,7 @@ def meta_train(
         for link in range(weights):
             k, target = net.outgoing.genes[link], net.outgoing.nodes[link]
             gradient[slope_gene(net, target)] += gradient[k] * genes[k]
-        _adam(gradient, moments)
-        unbias = sqrt(1.0 - SMOOTHING**count) / (1.0 - MOMENTUM**count) * min(1.0, count / WARM_UP)
+        unbias = adam(gradient, moments, count)
         for k in range(weights):
             genes[k] -= unbias * training.weight_rate * gradient[k]
         for k in range(weights, belief_gene(net)):
@@ -181,12 +179,3 @@ def _weight(error: float, gradient: Array, typical: Array, share: float, clip: f
     typical[1] += FORGETTING * (clipped - typical[1])
     weight: float = share * clipped / (norm * typical[0])
     return weight
-
-
-@inline
-def _adam(gradient: Array, moments: Array) -> None:
-    """Replace a gradient with Adam's direction."""
-    for k, value in enumerate(gradient):
-        moments[0, k] += (1.0 - MOMENTUM) * (value - moments[0, k])
-        moments[1, k] += (1.0 - SMOOTHING) * (value * value - moments[1, k])
-        gradient[k] = moments[0, k] / (sqrt(moments[1, k]) + EPSILON)

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from evolve.adapt.contexts import noise_of
 from evolve.kernels.jit import kernel, lane_rows
 from evolve.kernels.lanes import LANES, put, row
 from evolve.net.genome import Net
-from evolve.net.passes import belief_gene, expected, forward, head
+from evolve.net.passes import belief_gene, expected, forward, head, noise_of
 from evolve.net.predict import load
 from evolve.shapes import Array
 

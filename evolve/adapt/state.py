@@ -1,13 +1,15 @@
 """A unit's state, and the one function that advances it, in process and in the service alike."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from evolve.adapt.adapter import Adapter
 from evolve.adapt.rprop import NEVER
 from evolve.adaptation import Adaptation, check_steps
 from evolve.shapes import Array
+
+if TYPE_CHECKING:
+    from evolve.adapt.adapter import Adapter
 
 
 class UnitState(NamedTuple):
@@ -17,24 +19,19 @@ class UnitState(NamedTuple):
     rows: Array  # oldest first
     capacity: int = 0  # the widest window that the unit has had: a narrower one destroys no row
     adaptation: Adaptation = Adaptation(0.0, 0.0, 0, 0)
+    stale: bool = False  # the genes know nothing of the rows, which another model learnt
 
     @classmethod
-    def inherited(cls, adapter: Adapter) -> "UnitState":
+    def inherited(cls, adapter: "Adapter") -> "UnitState":
         return cls(adapter.genome.genes, np.empty((0, adapter.row_width)))
 
 
 def advance(
-    adapter: Adapter, state: UnitState, new: Array, steps: int, window: int, stop: Array = NEVER
+    adapter: "Adapter", state: UnitState, new: Array, steps: int, window: int, stop: Array = NEVER
 ) -> UnitState:
-    """Add the `new` rows to the window, and learn from it, starting from the inherited weights.
+    """Add the `new` rows to the window, and learn from it.
 
     With no new rows, this gives the state under another version of the model. Another thread may
     set `stop[0]` to end it early, and the result is then of no use.
     """
-    steps, capacity = check_steps(steps), max(state.capacity, window)
-    rows = np.concatenate([state.rows, new]) if len(state.rows) else new
-    if len(rows) > capacity:
-        rows = adapter.keep(rows, capacity, stop)
-    used = adapter.keep(rows, window, stop) if len(rows) > window else rows
-    genes, adaptation = adapter.learn(used, steps, min(len(new), window), stop)
-    return UnitState(genes, rows, capacity, adaptation)
+    return adapter.advance(state, new, check_steps(steps), window, stop)

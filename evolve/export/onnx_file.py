@@ -1,6 +1,7 @@
 """The model file: the ONNX graph, and metadata from which the genome can be read back whole."""
 
 import json
+from base64 import b64decode, b64encode
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Annotated, Any, Literal, Self
@@ -12,12 +13,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic_core import to_json
 
 from evolve.adapt.error_bars import Calibration
+from evolve.adapt.plant_filter import new_belief
 from evolve.codings import Coding
 from evolve.errors import ModelError
 from evolve.export.onnx_graph import OPERATORS, build_graph, slots
-from evolve.net.genome import MAX_NEURONS, MAX_WEIGHTS, Genome, head_size, prior_belief
+from evolve.net.genome import MAX_NEURONS, MAX_WEIGHTS, Dynamics, Genome, head_size, prior_belief
+from evolve.plants.view import View
 
-FORMAT_VERSION = 2  # in version 1, there are no limits, indicators or linear contexts
+FORMAT_VERSION = 2  # in version 1, there are no limits, indicators, linear contexts or dynamics
 OPSET, IR_VERSION = 17, 8
 MAX_FILE_BYTES = 64 * 2**20
 MAX_CARD_BYTES = 2**20  # a listing of models must fit in a message
@@ -25,6 +28,7 @@ PREFIX = "quickstudy."
 
 Index = Annotated[int, Field(ge=0, lt=2**31)]
 Size = Annotated[float, Field(ge=0, le=1e30)]
+Number = Annotated[float, Field(ge=-1e30, le=1e30)]
 
 
 class Card(BaseModel):
@@ -37,6 +41,7 @@ class Card(BaseModel):
     inputs: tuple[str, ...] = Field(min_length=1)
     outputs: tuple[str, ...] = Field(min_length=1)
     learns_from: str | None
+    fixed: bool = False  # it takes those data, and learns nothing from them
     codings: dict[str, Coding] = {}  # of the inputs that are categories or dates
     calibration: Calibration = Calibration()
     dt: float | None = Field(None, gt=0, allow_inf_nan=False)  # a controller's period, in seconds
@@ -59,12 +64,22 @@ class _Topology(BaseModel):
     bounded: bool
     indicators: list[bool] = []
     linear_contexts: Index = 0
+    gains: Index = 0
+
+
+class _Dynamics(BaseModel):
+    net: str  # a model file of its own, in base64
+    moving: list[Index]
+    tolerances: list[Annotated[float, Field(ge=1, le=1e30)]]
+    facets: list[list[Number]]
+    probe: Size
 
 
 class _Header(Card):
     topology: _Topology
     step_sizes: list[Size]
-    spread: list[Annotated[float, Field(ge=-1e30, le=1e30)]] = []  # the rest of the belief
+    spread: list[Annotated[float, Field(allow_inf_nan=False)]] = []  # the rest of the belief
+    dynamics: _Dynamics | None = None
     prior: dict[Literal["pull", "noise"], Size] = Field(min_length=2)
 
     @model_validator(mode="after")
@@ -72,13 +87,13 @@ class _Header(Card):
         net = self.topology
         sources, targets = np.array(net.sources, int), np.array(net.targets, int)
         first, nodes = 1 + len(net.columns), 1 + len(net.columns) + net.neurons
-        head = head_size(len(self.outputs), net.linear_contexts)
+        head = head_size(len(self.outputs), net.linear_contexts, net.gains)
         if not (
             len(net.squashed) == len(net.columns)
             and len(net.indicators) in (0, len(net.columns))
-            and not (net.linear_contexts and net.bounded)
+            and not (net.linear_contexts and (net.bounded or net.gains))
+            and net.gains <= len(net.columns)
             and self.codings.keys() <= set(self.inputs)
-            and max(net.columns) < len(self.inputs)
             and head <= net.neurons
             and len(sources) == len(targets) == len(self.step_sizes)
             and np.all((sources < targets) & (sources < nodes - head))
@@ -107,6 +122,7 @@ def encode(genome: Genome, card: Card) -> bytes:
         bounded=genome.bounded,
         indicators=genome.indicators.tolist(),
         linear_contexts=genome.linear_contexts,
+        gains=genome.gains,
     )
     header = {
         **card.model_dump(mode="json"),
@@ -116,9 +132,28 @@ def encode(genome: Genome, card: Card) -> bytes:
         "spread": genome.belief[genome.belief_size :].tolist(),
         "prior": {"pull": float(genome.pull), "noise": float(genome.noise)},
     }
+    if genome.dynamics:
+        header["dynamics"] = _described(genome, genome.dynamics, card).model_dump()
     properties = {PREFIX + key: json.dumps(value) for key, value in header.items()}
     onnx.helper.set_model_props(proto, properties)
     return bytes(proto.SerializeToString())
+
+
+def _described(policy: Genome, dynamics: Dynamics, card: Card) -> _Dynamics:
+    view = View.of_policy(policy)
+    own = Card(
+        problem=card.problem,
+        inputs=view.names(card.inputs, card.outputs)[: view.size] + card.outputs,
+        outputs=tuple(f"change of {card.inputs[column]}" for column in view.moving),
+        learns_from="samples",
+    )
+    return _Dynamics(
+        net=b64encode(encode(dynamics.genome, own)).decode(),
+        moving=dynamics.moving.tolist(),
+        tolerances=dynamics.tolerances.tolist(),
+        facets=dynamics.facets.tolist(),
+        probe=dynamics.probe,
+    )
 
 
 def decode(data: bytes) -> tuple[Genome, Card]:
@@ -200,11 +235,41 @@ def _genome(header: _Header, graph: onnx.GraphProto) -> Genome:
         indicators=np.array(net.indicators, bool),
         linear_contexts=net.linear_contexts,
         belief=prior_belief(outputs, net.linear_contexts).astype(dtype),
+        gains=net.gains,
     )
+    if header.dynamics:
+        blank = _with_dynamics(blank, len(header.inputs), header.dynamics)
+    if max(net.columns) >= len(header.inputs) + blank.memory[1:].sum():
+        raise ValueError("the topology is not a feed-forward net: it reads a missing input")
     if len(header.spread) != len(blank.belief) - blank.belief_size:
         raise ValueError("the contexts' covariance has the wrong size")
+    if np.abs(header.spread).max(initial=0) > np.finfo(dtype).max:
+        raise ValueError("the contexts' covariance overflows")
     blank.belief[blank.belief_size :] = header.spread
     genes = blank.genes.copy()
     for name, held in slots(blank).items():
         genes[held.numbers] = tensor(name, *held.shape).ravel()[held.places]
     return replace(blank.with_genes(genes), pull=header.prior["pull"], noise=header.prior["noise"])
+
+
+def _with_dynamics(policy: Genome, inputs: int, given: _Dynamics) -> Genome:
+    net, card = decode(b64decode(given.net))
+    moving, size = np.array(given.moving, int), net.linear_contexts
+    view = View.of(inputs, len(policy.output_scales), size, moving)
+    if not (
+        size
+        and not (net.dynamics or policy.linear_contexts)
+        and net.dtype == policy.dtype
+        and len(card.inputs) == view.size + view.actions
+        and len(card.outputs) == len(moving) == len(given.tolerances)
+        and moving.max() < inputs
+        and all(len(facet) == size + 1 for facet in given.facets)
+    ):
+        raise ValueError("its dynamics do not fit its policy")
+    facets = np.reshape(given.facets, (-1, size + 1))
+    return replace(
+        policy,
+        memory=view.memory,
+        belief=new_belief(view).astype(policy.dtype),
+        dynamics=Dynamics(net, moving, np.array(given.tolerances), facets, given.probe),
+    )

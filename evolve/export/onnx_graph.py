@@ -10,7 +10,7 @@ from evolve.shapes import Array
 
 # All that `build_graph` uses. A file with any other is not run.
 OPERATORS = {"Add", "Clip", "Concat", "Gather", "Gemm", "Max", "Min", "Mul", "Sigmoid", "Sub"}
-OPERATORS |= {"Cast", "Equal", "MatMul", "Tanh", "Where"}
+OPERATORS |= {"Cast", "Equal", "MatMul", "ReduceMin", "Tanh", "Where"}
 
 
 class Layer(NamedTuple):
@@ -66,6 +66,14 @@ def slots(genome: Genome) -> dict[str, Slots]:
         means = np.split(belief + np.arange(contexts + 2 * outputs), [contexts, contexts + outputs])
         names = ("linear.contexts", "linear.offsets", "linear.gains")
         found |= dict(zip(names, map(vector, means), strict=True))
+    if genome.dynamics:
+        key, recalled, standing = np.split(
+            belief + np.arange(genome.belief_size), np.cumsum(genome.memory[:2])
+        )
+        places = np.arange(len(recalled) + len(standing))
+        found["unit.observation"] = vector(key)
+        found["unit.recalled"] = Slots((1, len(places)), places[: len(recalled)], recalled)
+        found["unit.standing"] = Slots(places.shape, places[len(recalled) :], standing)
     for name, neurons, _, feeders in layers(genome):
         place = np.zeros(genome.nodes, int)
         place[feeders], place[neurons] = np.arange(len(feeders)), np.arange(len(neurons))
@@ -82,7 +90,7 @@ def build_graph(genome: Genome, inputs: int) -> GraphProto:
     tensors = {name: held.filled(genome.genes) for name, held in slots(genome).items()}
     nodes = []
 
-    def apply(operator: str, name: str, *operands: str, **attributes: int) -> str:
+    def apply(operator: str, name: str, *operands: str, **attributes: int | list[int]) -> str:
         nodes.append(
             helper.make_node(operator, operands, [name], name, None, None, None, **attributes)
         )
@@ -92,13 +100,17 @@ def build_graph(genome: Genome, inputs: int) -> GraphProto:
         tensors[name] = value
         return name
 
-    x = "input"
-    if not np.array_equal(genome.columns, np.arange(inputs)):
+    x, kind = "input", helper.np_dtype_to_tensor_dtype(genome.dtype)
+    if genome.dynamics:
+        same = apply("Cast", "same", apply("Equal", "matches", x, "unit.observation"), to=kind)
+        same = apply("ReduceMin", "recalls", same, axes=[1])
+        memory = apply("Gemm", "memory", same, "unit.recalled", "unit.standing")
+        x = apply("Concat", "view", x, memory, axis=1)
+    if not np.array_equal(genome.columns, np.arange(inputs + genome.memory[1:].sum())):
         columns = constant("renormalisation.columns", genome.columns.astype(np.int64))
         x = apply("Gather", "columns", x, columns, axis=1)
     x = apply("Sub", "centred", x, constant("renormalisation.offsets", genome.offsets))
     x = apply("Mul", "renormalised", x, "renormalisation.coefficients")
-    kind = helper.np_dtype_to_tensor_dtype(genome.dtype)
     if genome.is_indicator.any():
         equal = apply("Equal", "equal", x, constant("zero", np.zeros((), genome.dtype)))
         chosen = constant("renormalisation.indicators", genome.indicators)
@@ -108,21 +120,30 @@ def build_graph(genome: Genome, inputs: int) -> GraphProto:
         apply("Where", "steepened", chosen, apply("Tanh", "squashed", x), x)
     nodes[-1].output[0] = "features"
 
+    squash = "Tanh" if genome.centred else "Sigmoid"
+    heads = np.arange(genome.nodes - genome.first_output).reshape(len(genome.output_scales), -1)
     for name, _, reads, _ in layers(genome):
         x = reads[0] if len(reads) == 1 else apply("Concat", f"{name}.input", *reads, axis=1)
         x = apply("Gemm", f"{name}.sum", x, f"{name}.weights", f"{name}.biases")
         x = apply("Mul", f"{name}.sloped", x, f"{name}.slopes")
-        if name != "head" or genome.bounded:
-            x = apply("Tanh" if genome.centred else "Sigmoid", name, x)
+        if name != "head":
+            x = apply(squash, name, x)
 
+    if genome.gains:
+        mean = apply("Gather", "mean", x, constant("head.means", heads[:, 0]), axis=1)
+        gains = apply("Gather", "gains", x, constant("head.gains", heads[:, 1:].ravel()), axis=1)
+        read = constant("head.features", np.tile(np.arange(genome.gains), len(heads)))
+        x = apply("Mul", "terms", gains, apply("Gather", "scheduled", "features", read, axis=1))
+        sums = np.repeat(np.eye(len(heads), dtype=genome.dtype), genome.gains, axis=0)
+        x = apply("Gemm", "summed", x, constant("head.sums", sums), mean)
     if genome.linear_contexts:
-        heads = np.arange(genome.nodes - genome.first_output).reshape(len(genome.output_scales), -1)
         mean = apply("Gather", "mean", x, constant("head.means", heads[:, 0]), axis=1)
         basis = apply("Gather", "basis", x, constant("head.bases", heads[:, 2:]), axis=1)
         x = apply("Add", "solved", mean, apply("MatMul", "deviation", basis, "linear.contexts"))
         x = apply("Add", "gained", x, apply("Mul", "gain", mean, "linear.gains"))
         x = apply("Add", "adapted", x, "linear.offsets")
-    if genome.bounded:  # ONNX Runtime's float32 sigmoids overshoot by a bit
+    if genome.bounded:
+        x = apply(squash, "head", x)  # which in ONNX Runtime's float32 overshoots by a bit
         lowest = constant("head.lowest", np.array(genome.net.floor, genome.dtype))
         x = apply("Clip", "clipped", x, lowest, constant("head.highest", np.ones((), genome.dtype)))
     x = apply("Mul", "scaled", x, constant("output.scales", genome.output_scales))

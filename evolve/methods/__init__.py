@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 METHODS = {
     "plastic": "plastic:Plastic",
+    "dynamics": "dynamics:DynamicsMethod",
     "cma": "cma:Cma",
     "ensemble": "ensemble:Ensemble",
     "generation": "generation:Generation",

@@ -21,6 +21,8 @@ class State:
 
     genomes: Sequence[Genome]
     arrays: Mapping[str, Array] = field(default_factory=dict)
+    planned: int = 0  # generations in all, where the method has no fixed default
+    notes: Sequence[str] = ()  # what the user should hear
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,9 @@ class Job:
     generation: int
     population: Array | None = None
     twins: Sequence[Genome] = ()  # of the net, one for each of the problem's folds
+    data: Mapping[str, Array] = field(
+        default_factory=dict
+    )  # to learn from, in place of the problem
 
     @property
     def size(self) -> int:
@@ -70,7 +75,7 @@ class Method(ABC):
 
     Settings: ClassVar[type[Options]] = Options
     trains_linear_contexts: ClassVar[bool] = False
-    generations: int  # the default
+    generations: int  # the default; 0 leaves it to each `State`
 
     def __init__(self, problem: Problem, settings: Any) -> None:
         self.problem, self.settings = problem, settings

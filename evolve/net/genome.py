@@ -37,6 +37,9 @@ class Net(NamedTuple):
     nodes: int
     first_output: int
     linear_contexts: int
+    gains: int
+    recalled: int
+    standing: int
     columns: Array
     offsets: Array
     squashed: Array
@@ -58,8 +61,8 @@ class Plasticity(NamedTuple):
     context_links: Array  # the weights that leave the contexts
 
 
-def head_size(outputs: int, linear_contexts: int) -> int:
-    return outputs * (linear_contexts + 2 if linear_contexts else 1)
+def head_size(outputs: int, linear_contexts: int, gains: int = 0) -> int:
+    return outputs * (linear_contexts + 2 if linear_contexts else 1 + gains)
 
 
 def prior_belief(outputs: int, linear_contexts: int) -> Array:
@@ -68,6 +71,17 @@ def prior_belief(outputs: int, linear_contexts: int) -> Array:
         return np.empty(0)
     root = np.diag(np.arange(linear_contexts + 2 * outputs) < linear_contexts)
     return np.concatenate([np.zeros(len(root)), root[np.tril_indices(len(root))], [1.0, 0.0]])
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """What a policy's units need to identify their plants; `evolve.plants.view` has the details."""
+
+    genome: "Genome"  # predicts a step's change, with linear contexts
+    moving: Array  # the observations that it predicts
+    tolerances: Array  # for each: by what factor its largest squared misses exceed a Gaussian's
+    facets: Array  # rows of (d, b): in the family, d·contexts + b ≤ 1
+    probe: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +104,13 @@ class Genome:
     mean of (c, offsets, gains), the rows of a triangular W for which WᵀW is their covariance, and a
     factor and a term that turn σ into the unit's own.
     In the family, c ~ N(0, I), and offsets and gains are 0.
+
+    With K `gains`, each output has K + 1 neurons: f and the gains g on the first K features x. Its
+    value is f + g·x, through F if `bounded`.
+
+    A policy with `dynamics` has a `memory`: three lengths, which divide the start of its `belief`
+    into a key, recalled values and standing values. The last two follow the inputs as further
+    columns, and the recalled ones count as 0 unless the inputs equal the key.
 
     `step_sizes` holds each weight's initial iRprop+ Δ; a weight with 0 is not plastic. `pull` and
     `noise` are the prior of `evolve.adapt.rprop.learn`.
@@ -114,6 +135,9 @@ class Genome:
     indicators: Array = field(default_factory=lambda: np.empty(0, bool))
     linear_contexts: int = 0
     belief: Array = field(default_factory=lambda: np.empty(0, np.float32))
+    gains: int = 0
+    memory: Array = field(default_factory=lambda: np.zeros(3, int))
+    dynamics: Dynamics | None = None
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -125,7 +149,7 @@ class Genome:
 
     @property
     def first_output(self) -> int:
-        return self.nodes - head_size(len(self.output_scales), self.linear_contexts)
+        return self.nodes - head_size(len(self.output_scales), self.linear_contexts, self.gains)
 
     @property
     def nodes(self) -> int:
@@ -137,8 +161,9 @@ class Genome:
 
     @property
     def belief_size(self) -> int:
-        """How many numbers the belief is about."""
-        return self.linear_contexts + 2 * len(self.output_scales) if self.linear_contexts else 0
+        """How many of the belief's numbers a prediction reads."""
+        solved = self.linear_contexts + 2 * len(self.output_scales)
+        return solved if self.linear_contexts else int(self.memory.sum())
 
     @property
     def is_indicator(self) -> Array:
@@ -211,6 +236,9 @@ class Genome:
             self.nodes,
             self.first_output,
             self.linear_contexts,
+            self.gains,
+            int(self.memory[1]),
+            int(self.memory[2]),
             self.columns.astype(np.uint32),
             self.offsets,
             self.squashed,

@@ -15,6 +15,9 @@ from evolve.net.genome import BIAS, Links, Net
 from evolve.shapes import Array
 
 LOG2_E = 1 / log(2)
+# Of σ, on the net's own scale. Under the first, a float32 net's rounding would pass for signal.
+LEAST_NOISE, MOST_NOISE = 1e-4, 10.0
+_LOG_LEAST, _LOG_MOST = log(LEAST_NOISE), log(MOST_NOISE)
 SATURATED = 60.0  # 2 to this power is far past where a neuron is flat, and far from overflow
 
 
@@ -46,7 +49,8 @@ def new_work(net: Net, genes: Array) -> Work:
 @inline
 def head(net: Net, index: int) -> int:
     """The first of an output's neurons."""
-    return net.first_output + index * (net.linear_contexts + 2 if net.linear_contexts else 1)
+    size = net.linear_contexts + 2 if net.linear_contexts else 1 + net.gains
+    return net.first_output + index * size
 
 
 @inline
@@ -64,6 +68,11 @@ def squash(z: Lanes, floor: float) -> Lanes:
     """The logistic of z, or with a floor of −1 its shifted and twice as steep twin, tanh."""
     span = 1.0 - floor
     return floor + span / (1.0 + exp2(min(max(z * (-LOG2_E * span), -SATURATED), SATURATED)))
+
+
+@inline
+def noise_of(log_noise: Lanes) -> Lanes:
+    return exp2(min(max(log_noise, _LOG_LEAST), _LOG_MOST) * LOG2_E)
 
 
 @inline
@@ -126,13 +135,23 @@ def forward(net: Net, genes: Array, inputs: Array, y: Array) -> None:
         if net.indicators[f]:
             value = where(value == 0.0, 1.0, zero(y))
         put(y, 1 + f, squash(value, -1.0) if net.squashed[f] else value)
-    squashed = net.nodes if net.bounded else net.first_output
+    squashed = net.nodes if net.bounded and not net.gains else net.first_output
     for bundle in range(len(net.incoming.bundles)):
         _weighted_sums(net.incoming, bundle, genes, y, True)
         node, width, _, _ = _bundle(net.incoming, bundle)
         for j in range(node, node + width):
             z = row(genes, slope_gene(net, j)) * row(y, j)
             put(y, j, squash(z, net.floor) if j < squashed else z)
+
+
+@inline
+def scheduled(net: Net, y: Array, index: int) -> Lanes:
+    """f + g·x, for a net with gains."""
+    first = head(net, index)
+    value = row(y, first)
+    for j in range(1, net.gains + 1):
+        value += row(y, first + j) * row(y, j)
+    return value
 
 
 @inline
@@ -146,6 +165,9 @@ def expected(net: Net, genes: Array, y: Array, index: int) -> Lanes:
         value += row(genes, offset) + row(genes, offset + outputs) * value
         for j in range(contexts):
             value += row(genes, mean + j) * row(y, first + 2 + j)
+    elif net.gains:
+        value = scheduled(net, y, index)
+        return squash(value, net.floor) if net.bounded else value
     return value
 
 
@@ -163,6 +185,18 @@ def _through_neuron(net: Net, genes: Array, y: Array, d: Array, j: int, squashed
 
 
 @inline
+def through_feature(
+    net: Net, genes: Array, y: Array, j: int, by_value: Lanes, inputs: Array
+) -> None:
+    """Add a derivative by the feature at node `j` to the one by its input column."""
+    delta = by_value * row(genes, len(genes) - len(net.columns) + j - 1)
+    if net.squashed[j - 1]:
+        delta *= 1.0 - row(y, j) * row(y, j)
+    column = row(net.columns, j - 1)
+    put(inputs, column, row(inputs, column) + delta)
+
+
+@inline
 def backward(
     net: Net, genes: Array, y: Array, wanted: Links, work: Work, inputs: Array | None
 ) -> None:
@@ -173,7 +207,7 @@ def backward(
     """
     d, features = work.d, len(net.columns)
     for j in range(net.first_output, net.nodes):
-        _through_neuron(net, genes, y, d, j, net.bounded)
+        _through_neuron(net, genes, y, d, j, net.bounded and not net.gains)
     for bundle in range(len(net.outgoing.bundles) - 1, -1, -1):
         node, width, _, _ = _bundle(net.outgoing, bundle)
         if node <= features and inputs is None:
@@ -183,11 +217,7 @@ def backward(
             if j > features:
                 _through_neuron(net, genes, y, d, j, True)
             elif inputs is not None:
-                delta = row(d, j) * row(genes, len(genes) - features + j - 1)
-                if net.squashed[j - 1]:
-                    delta *= 1.0 - row(y, j) * row(y, j)
-                column = row(net.columns, j - 1)
-                put(inputs, column, row(inputs, column) + delta)
+                through_feature(net, genes, y, j, row(d, j), inputs)
     for bundle in range(len(wanted.bundles)):
         _add_gradients(wanted, bundle, y, work)
 

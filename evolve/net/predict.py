@@ -5,9 +5,9 @@ from math import isfinite
 import numpy as np
 
 from evolve.kernels.jit import inline, kernel, lane_rows
-from evolve.kernels.lanes import LANES, put, row, total
+from evolve.kernels.lanes import LANES, put, row, total, where, zero
 from evolve.net.genome import Net
-from evolve.net.passes import forward, output
+from evolve.net.passes import belief_gene, forward, output
 from evolve.shapes import Array
 
 
@@ -21,11 +21,29 @@ def load(x: Array, start: int, block: Array) -> int:
 
 
 @inline
+def _recall(net: Net, genes: Array, inputs: int, block: Array) -> None:
+    """Fill in the columns that come from a unit's memory."""
+    key, same = belief_gene(net), zero(block) == 0.0
+    for column in range(inputs):
+        same = same & (row(block, column) == row(genes, key + column))
+    for column in range(inputs, inputs + net.recalled + net.standing):
+        value = zero(block) + row(genes, key + column)
+        put(block, column, where(same, value, 0.0) if column < inputs + net.recalled else value)
+
+
+@inline
+def _width(net: Net, x: Array, out: Array) -> int:
+    return int(max(x.shape[1] + net.recalled + net.standing, out.shape[1]))
+
+
+@inline
 def _predict_block(
     net: Net, genes: Array, x: Array, out: Array, start: int, ends: Array, y: Array
 ) -> bool:
     """`ends` holds the block's inputs and then its outputs. Tells whether all were finite."""
     count, zeros = load(x, start, ends), 0.0  # 0 · value is NaN unless the value is finite
+    if net.recalled:
+        _recall(net, genes, x.shape[1], ends)
     forward(net, genes, ends, y)
     for column in range(x.shape[1]):
         zeros += total(row(ends, column) * 0.0)
@@ -43,7 +61,7 @@ def _predict_block(
 @kernel
 def predict(net: Net, genes: Array, x: Array, out: Array) -> bool:
     """Fill `out` with the predictions for `x`, and tell whether both are finite throughout."""
-    ends, y = lane_rows(max(x.shape[1], out.shape[1]), genes), lane_rows(net.nodes, genes)
+    ends, y = lane_rows(_width(net, x, out), genes), lane_rows(net.nodes, genes)
     for start in range(0, len(x), LANES):
         if not _predict_block(net, genes, x, out, start, ends, y):
             return False
@@ -55,7 +73,7 @@ def predict_each(
     net: Net, genes: Array, plastic: Array, learnt: Array, x: Array, out: Array
 ) -> bool:
     """Like `predict`, but row i has `learnt[i]` in place of the genes numbered in `plastic`."""
-    ends, y = lane_rows(max(x.shape[1], out.shape[1]), genes), lane_rows(net.nodes, genes)
+    ends, y = lane_rows(_width(net, x, out), genes), lane_rows(net.nodes, genes)
     own = lane_rows(len(genes), genes)
     for gene in range(len(genes)):
         put(own, gene, genes[gene])

@@ -40,10 +40,11 @@ class Scaling:
         contexts: int = 0,
         step_size: float = 0.0,
         linear_contexts: int = 0,
+        gains: int = 0,
     ) -> Genome:
         """A random fully connected net. Contexts have only a bias, and feed the first layer."""
         outputs = len(self.output_scales)
-        head = head_size(outputs, linear_contexts)
+        head = head_size(outputs, linear_contexts, gains)
         edges = np.cumsum([1, len(self.features), contexts, *hidden, head])
         features, context, *layers = (range(*span) for span in pairwise(edges))
         pairs = [(BIAS, target) for target in context]
@@ -76,5 +77,6 @@ class Scaling:
             limits=np.array(self.limits, self.dtype).reshape(-1, 2),
             indicators=np.array(indicators, bool),
             linear_contexts=linear_contexts,
+            gains=gains,
             belief=prior_belief(outputs, linear_contexts).astype(self.dtype),
         )

@@ -1,7 +1,7 @@
 """What a problem gives the methods, the loop and the reports."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -49,7 +49,7 @@ class Problem(ABC):
     """Anything on which nets can be ranked. It is sent to workers, so it must pickle."""
 
     Settings: ClassVar[type[Options]] = Options
-    learns_from: ClassVar[str | None] = None  # the adapter of its models
+    learns_from: str | None = None  # the adapter of its models
     default_method: ClassVar[str] = "cma"
     nets_per_job: ClassVar[int] = 8  # how many `losses` should get at once
     releases_gil: ClassVar[bool] = True
@@ -63,6 +63,11 @@ class Problem(ABC):
     def __init__(self, name: str, settings: Any) -> None:
         self.name, self.settings = name, settings
         self.notes: list[str] = []  # what the user should hear, such as rows left out
+
+    @classmethod
+    def usual_method(cls, settings: Mapping[str, Any]) -> str:
+        """For a run whose `settings` name none."""
+        return cls.default_method
 
     @property
     def kind(self) -> str:

@@ -5,6 +5,7 @@ import json
 from array import array
 from collections import Counter
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -14,13 +15,13 @@ import numpy as np
 from evolve.errors import RunError
 from evolve.files import make_folder, write_atomically
 from evolve.methods.base import State
-from evolve.net.genome import Genome
+from evolve.net.genome import Dynamics, Genome
 from evolve.options import ADDED
 from evolve.problems.base import same_data
 from evolve.runs.search import Search
 
 FORMAT_VERSION = 2  # in version 1, a genome ends at `noise`, and a winner has no twins
-GENOME_FIELDS = [field.name for field in fields(Genome)]
+NESTED = {"dynamics": Dynamics, "genome": Genome}  # the fields that are no arrays
 
 
 def save(path: Path, search: Search, identity: dict[str, Any]) -> None:
@@ -37,6 +38,8 @@ def save(path: Path, search: Search, identity: dict[str, Any]) -> None:
         "genomes": len(search.state.genomes),
         "twins": len(search.twins),
         "arrays": list(search.state.arrays),
+        "planned": search.state.planned,
+        "notes": search.state.notes,
     }
     parts: dict[str, Any] = {"header": json.dumps(header).encode(), "log": search.log}
     parts |= {f"array/{name}": value for name, value in search.state.arrays.items()}
@@ -45,11 +48,31 @@ def save(path: Path, search: Search, identity: dict[str, Any]) -> None:
     if search.winner:
         genomes["winner"], parts["best"] = search.winner, search.best
     for key, genome in genomes.items():
-        parts |= {f"{key}/{name}": getattr(genome, name) for name in GENOME_FIELDS}
+        parts |= _parts(key, genome)
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, **parts)
     make_folder(path.parent)
     write_atomically(path, buffer.getvalue())
+
+
+def _parts(key: str, whole: Any) -> dict[str, Any]:
+    parts = {}
+    for field in fields(whole):
+        name, value = f"{key}/{field.name}", getattr(whole, field.name)
+        if value is not None:
+            parts |= _parts(name, value) if field.name in NESTED else {name: value}
+    return parts
+
+
+def _whole(kind: type, key: str, parts: Any) -> Any:
+    values = {}
+    for field in fields(kind):
+        name = f"{key}/{field.name}"
+        if name in parts:
+            values[field.name] = value if (value := parts[name]).ndim else value.item()
+        elif field.name in NESTED and any(part.startswith(name) for part in parts):
+            values[field.name] = _whole(NESTED[field.name], name, parts)
+    return kind(**values)
 
 
 def load(path: Path, identity: dict[str, Any]) -> Search:
@@ -79,13 +102,12 @@ def _check(path: Path, header: dict[str, Any], identity: dict[str, Any]) -> None
 
 
 def _search(header: dict[str, Any], parts: Any) -> Search:
-    def genome(key: str) -> Genome:
-        values = {n: parts[f"{key}/{n}"] for n in GENOME_FIELDS if f"{key}/{n}" in parts}
-        return Genome(**{name: v if v.ndim else v.item() for name, v in values.items()})
-
+    genome = partial(_whole, Genome, parts=parts)
     state = State(
         [genome(f"genome{index}") for index in range(header["genomes"])],
         {name: parts[f"array/{name}"] for name in header["arrays"]},
+        header.get("planned", 0),
+        header.get("notes", ()),
     )
     won = "best" in parts
     return Search(

@@ -78,7 +78,8 @@ def _drive_one(plan: Plan, ending: Ending, tasks: Tasks, progress: Progress) -> 
     (search,), method, workers = ending.searches, plan.method, tasks.workers
 
     def run_jobs(jobs: list[Job]) -> list[Attempt]:
-        if not workers.remote and (len(jobs) == 1 or not method.problem.releases_gil):
+        releases_gil = method.problem.releases_gil or jobs[0].data
+        if not workers.remote and (len(jobs) == 1 or not releases_gil):
             return _attempt_all(method, jobs)
         # A message to a cluster costs far more than a call to a thread.
         size = -(-len(jobs) // workers.count()) if workers.remote else 1

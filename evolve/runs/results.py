@@ -60,7 +60,8 @@ def write_results(
     write_atomically(out / folder.MODEL, model.to_bytes())
 
     failures = sum((search.failures for search in searches), Counter[str]())
-    notes = problem.notes + [f"{count} nets failed: {cause}" for cause, count in failures.items()]
+    notes = [*problem.notes, *best.state.notes]
+    notes += [f"{count} nets failed: {cause}" for cause, count in failures.items()]
     for note in notes[told:]:
         tell(note)
     summary = {

@@ -101,7 +101,7 @@ def _run(
 ) -> dict[str, Any]:
     own, flat, tell = settings.run, settings.flat(), console.tell
     method = method_class(own.method)(problem, settings.method)
-    if not (own.generations or own.seconds):
+    if method.generations and not (own.generations or own.seconds):
         flat["generations"] = method.generations
     budget = Budget(flat.get("generations", np.inf), own.seconds or np.inf)
     identity = {name: value for name, value in flat.items() if name not in MAY_CHANGE}

@@ -25,6 +25,8 @@ JobMap = Callable[[list[Job]], Iterable[Attempt]]
 
 @dataclass(frozen=True)
 class Budget:
+    """With no limit, a search is as long as its state plans."""
+
     generations: float = np.inf
     seconds: float = np.inf
 
@@ -58,7 +60,8 @@ class Search:
 
     def spent(self, budget: Budget) -> float:
         """The share of `budget` that is used up."""
-        return min(1.0, max(self.generation / budget.generations, self.seconds / budget.seconds))
+        generations = self.state.planned if budget == Budget() else budget.generations
+        return min(1.0, max(self.generation / generations, self.seconds / budget.seconds))
 
 
 def attempt(method: Method, job: Job) -> Attempt:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evolve.adapt.contexts import LEAST_NOISE
 from evolve.kernels.blas import serial_blas
 from evolve.net.genome import Genome
 from evolve.net.heads import reduced, values_of
+from evolve.net.passes import LEAST_NOISE
 from evolve.problems.labelled.features import Features
 from evolve.problems.labelled.members import Members
 from evolve.shapes import Array

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from evolve import Controller, InputError, Model
 from evolve.adapt.context_episodes import TAILS, as_prediction
-from evolve.adapt.contexts import LEAST_NOISE, as_measurements
+from evolve.adapt.contexts import as_measurements
 from evolve.adapt.squared_error import as_samples
 from evolve.kernels.jit import kernel
 from evolve.kernels.lanes import LANES
 from evolve.net.heads import averaged
-from evolve.net.passes import new_work, objective
+from evolve.net.passes import LEAST_NOISE, new_work, objective
 from tests.nets import card_for, finite_differences, linear_genome, linear_parts
 
 

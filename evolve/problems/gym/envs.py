@@ -1,6 +1,8 @@
 """Finding out what a Gymnasium env is: its spaces, its scales, and whether seeds matter."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import gymnasium
@@ -10,17 +12,37 @@ from gymnasium.spaces import Box, Discrete
 
 from evolve.errors import InputError, RunError, describe
 from evolve.net.scaling import Feature, Scaling
+from evolve.options import keywords
 from evolve.precision import precision_for
 from evolve.shapes import Array
 
 MAX_WIDTH = 500  # observations, and actions
 TRIED_SEEDS = 20  # before an env counts as broken, or as deaf to its seed
 SCALING_STEPS = 4_000  # of random actions, to find the observations' scale
+MOVING = 0.05  # an observation that changes in a smaller share of the steps only jumps
 UNBOUNDED = 2e6  # an action's range wider than this stands for none
 BLURRED = 8  # a σ of under an eighth of the last bit is a constant's rounding
 
 
-def portable_spec(env: gymnasium.Env[Any, Any]) -> EnvSpec:
+def make(name: str, settings: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
+    try:
+        return gymnasium.make(
+            name.removeprefix("gym:"),
+            max_episode_steps=settings.get("max_episode_steps"),
+            disable_env_checker=True,
+            **keywords(settings.get("env")),
+        )
+    except Exception as error:
+        known = isinstance(error, gymnasium.error.Error | ImportError)
+        raise InputError(f"cannot make {name}: {error if known else describe(error)}") from error
+
+
+def period(env: gymnasium.Env[Any, Any]) -> float | None:
+    dt = env.get_wrapper_attr("dt") if env.has_wrapper_attr("dt") else None
+    return float(dt) if isinstance(dt, Real) and 0 < float(dt) < np.inf else None
+
+
+def portable_spec(env: gymnasium.Env[Any, Any], arguments: Mapping[str, Any] | None) -> EnvSpec:
     """What makes `env` again, also in a process where it is not registered.
 
     Its own spec will not do: that lists wrappers which its entry point adds by itself.
@@ -34,29 +56,35 @@ def portable_spec(env: gymnasium.Env[Any, Any]) -> EnvSpec:
     return replace(
         spec,
         entry_point=maker,
+        kwargs=spec.kwargs | keywords(arguments),
         max_episode_steps=env.spec.max_episode_steps if env.spec else None,
         disable_env_checker=True,
     )
 
 
-def explore(name: str, env: gymnasium.Env[Any, Any], width: int) -> Array:
-    """Observations under random actions. If any step works, the search reports failures."""
+def explore(name: str, env: gymnasium.Env[Any, Any], width: int) -> tuple[Array, Array]:
+    """Observations under random actions, and the columns that move: a set point does not.
+
+    If any step works, the search reports failures.
+    """
     env.action_space.seed(0)
     seen: list[Array] = []
+    moves = []
     for seed in range(SCALING_STEPS):
         try:
             env.reset(seed=seed)
-            done = False
+            done, first = False, len(seen)
             while not done and len(seen) < SCALING_STEPS:
                 observation, _, ended, timed_out, _ = env.step(env.action_space.sample())
                 seen.append(checked_observation(observation, width))
+                moves += [seen[-1] != seen[-2]] if len(seen) > first + 1 else []
                 done = ended or timed_out
         except Exception as error:
             if seed >= TRIED_SEEDS and not seen:
                 raise InputError(f"{name} fails under random actions: {describe(error)}") from error
         if len(seen) == SCALING_STEPS:
             break
-    return np.array(seen, float)
+    return np.array(seen, float), np.flatnonzero(np.sum(moves, axis=0) > MOVING * len(moves))
 
 
 def ignores_seeds(env: gymnasium.Env[Any, Any]) -> bool:
