@@ -32,7 +32,8 @@ class Adaptation:
     """The loss on a unit's window with the inherited weights, and with the adapted ones.
 
     For samples it is the mean squared error in the target's own units; several targets are first
-    brought to a common scale. For transitions it is the landing loss of simulated descents.
+    brought to a common scale. For a lander it is the landing loss of simulated descents, and for
+    other plants the mean squared error of one step, on the scale of a random step's change.
 
     `health` is "unusual" for a unit that is far from the family but fitted, "changed" where older
     rows no longer apply, and "unexplained" where the model cannot account for the window. `reason`

@@ -18,9 +18,9 @@ from evolve.shapes import Array
 class Controller:
     """A model's net, adapted to a `window` of the samples or transitions of one unit.
 
-    Every adaptation starts again from the inherited weights, so the unit is a pure function of its
-    model, its window and the number of steps. A call that fails changes nothing. Threads may share
-    a unit; many units may share one `Model`.
+    The unit depends only on its model, the number of steps and the rows given, however they were
+    split over calls. A call that fails changes nothing. Threads may share a unit; many units may
+    share one `Model`.
     """
 
     def __init__(self, model: Model, window: int = WINDOW) -> None:
@@ -68,7 +68,7 @@ class Controller:
         next_observations: ArrayLike,
         steps: int = STEPS,
     ) -> Adaptation:
-        """Add a lander's transitions to the window and learn to land the plant that they show."""
+        """Add transitions to the window, and learn to control the plant that they show."""
         rows = self.model.transition_rows(observations, actions, next_observations)
         return self._learn(rows, steps)
 

@@ -14,6 +14,8 @@ class Unit:
 
     record: Record
     bound: Any = None  # its weights as ONNX Runtime takes them, made on first use
+    stream: object = None  # the one whose change this was, if any
+    confirmed: int = 0  # how many of that stream's entries it holds
 
 
 class Cache:

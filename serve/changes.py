@@ -50,13 +50,16 @@ class Changes:
         steps: int,
         receipt: Receipt | None,
         progress: Progress,
+        stream: object,
         cancellation: Cancellation,
     ) -> Progress:
         """Learn those of a stream's entries that no earlier call of that stream has stored.
 
-        Once the stream has ended, its rows are only stored, to be learnt at the unit's next use.
+        Once the stream has ended, rows that are slow to learn are only stored, to be learnt at the
+        unit's next use.
         """
         uncancelled = Cancellation()
+        cancellation = uncancelled if served.model.adapter.recursive else cancellation
         with self._changing(served, [name], uncancelled) as batch:
             stored = Progress(*self._store.recall(receipt) or ())
             progress = (stored if stored.message else progress)._replace(
@@ -73,7 +76,9 @@ class Changes:
                         steps=steps, revision=record.outcome.revision - 1
                     )
                     batch.records[name] = record._replace(outcome=unlearnt, digest="")
-                self._commit(served, batch, receipt, progress)
+                self._commit(
+                    served, batch, receipt, progress, stream=stream, confirmed=progress.confirmed
+                )
             return progress
 
     def reset(
@@ -131,12 +136,14 @@ class Changes:
         receipt: Receipt | None,
         answer: object,
         go_on: Callable[[], None] = lambda: None,
+        stream: object = None,
+        confirmed: int = 0,
     ) -> None:
         if interface(self._units.models.get(served.name).model) != interface(served.model):
             raise ServiceError("another model has taken this one's name", StatusCode.ABORTED)
         self._store.commit(served.name, batch, receipt, answer, go_on)
         deleted = dict.fromkeys(batch.deleted, records.inherited(served.model))
-        self._units.show(served, batch.records | deleted)
+        self._units.show(served, batch.records | deleted, stream, confirmed)
 
 
 @contextmanager

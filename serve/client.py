@@ -155,7 +155,7 @@ class Client:
         *,
         request_id: str | None = None,
     ) -> list[Adaptation]:
-        """As `adapt_fleet`, for a lander model."""
+        """As `adapt_fleet`, for a controller."""
         encode = Encoder(self._channel, model)
         flown = _by_unit(
             observations=observations, actions=actions, next_observations=next_observations
@@ -242,7 +242,7 @@ class RemoteUnit:
         *,
         request_id: str | None = None,
     ) -> Adaptation:
-        """As `adapt`, for a lander model."""
+        """As `adapt`, for a controller."""
         experience = self._encode.transitions(observations, actions, next_observations)
         return self._adapt(experience, steps, request_id)
 
@@ -256,7 +256,7 @@ class RemoteUnit:
 
     def stream(self, steps: int = STEPS) -> Stream:
         """Open a control stream. `steps` is for the adaptations made on it."""
-        return Stream(self._channel, self._encode, self.name, check_steps(steps))
+        return Stream(self._channel, self._encode, self.name, check_steps(steps), self.reset)
 
     def info(self) -> UnitInfo:
         return _unit_info(self._fetch("GetUnit"))

@@ -36,7 +36,7 @@ class InFlight:
 
     def __init__(self, learn: Callable[[Sequence[Entry], Progress], Progress], first: int) -> None:
         self.progress = Progress(first)
-        self._learn, self._offered = learn, first
+        self._learn, self.offered = learn, first
         self._waiting: deque[Entry] = deque()
         self._rows, self._open, self._busy = 0, True, False
         self._changed = Condition()
@@ -44,14 +44,14 @@ class InFlight:
 
     def offer(self, rows: Callable[[], Array]) -> None:
         """Bad experience must not end a descent, so it is only noted."""
-        number, self._offered = self._offered, self._offered + 1
+        number, self.offered = self.offered, self.offered + 1
         try:
             entry = Entry(number, rows())
         except Exception as error:
             self._fail(error)
             with self._changed:
                 if not (self._busy or self._waiting):
-                    self.progress = self.progress._replace(confirmed=self._offered)
+                    self.progress = self.progress._replace(confirmed=self.offered)
             return
         with self._changed:
             self._waiting.append(entry)

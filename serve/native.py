@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from hashlib import sha256
 from itertools import chain
 from math import hypot
@@ -14,6 +14,7 @@ from grpc import ServicerContext as Context
 
 from evolve import LEVEL, STEPS, InputError, Model, check_steps
 from serve import limits
+from serve.ahead import Ahead
 from serve.cache import Unit
 from serve.cancellation import Cancellation
 from serve.changes import Changes, naming
@@ -83,29 +84,46 @@ class NativeApi:
         served = self._models.get(model)
         if name:
             self._units.get(served, [name], context)  # now, so that the first action is prompt
-        receipt = _receipt("stream", model, [name], first.stream_id)
+        receipt, ahead = _receipt("stream", model, [name], first.stream_id), Ahead()
+        stored = Progress(*self._units.store.recall(receipt) or ()).confirmed
 
         def learn(entries: Sequence[Entry], progress: Progress) -> Progress:
-            return self._changes.follow(served, name, entries, steps, receipt, progress, ended)
+            return self._changes.follow(
+                served, name, entries, steps, receipt, progress, ahead, ended
+            )
 
         learning = InFlight(learn, first.first_experience)
         try:
             for request in chain([first], requests):
                 if request.model not in ("", model) or request.unit not in ("", name):
                     raise InputError("a stream stays with the model and unit of its first request")
+                served = self._models.served.get(model, served)
+                experience: list[Callable[[], Array]] = [
+                    partial(_rows, served.model, data) for data in request.experience
+                ]
                 try:
                     served, done = self._models.get(model), learning.progress
+                    if prompt := bool(name and served.model.adapter.recursive):
+                        experience = [cache(rows) for rows in experience]
+                        ahead.add(experience, learning.offered, max(stored, done.confirmed))
                     response = pb.ControlResponse(
                         confirmed=done.confirmed,
                         learning_code=done.code,
                         learning_error=done.message,
                     )
                     if request.HasField("input"):
-                        self._predict(served, name, request.input, response, context)
+                        self._predict(
+                            served,
+                            name,
+                            request.input,
+                            response,
+                            context,
+                            ahead if prompt else None,
+                        )
                     yield response
                 finally:  # also after a refused input, or once the client has gone
-                    for data in request.experience:
-                        learning.offer(partial(_rows, served.model, data))
+                    for rows in experience:
+                        learning.offer(rows)
         except BaseException:
             ended.set()
             raise
@@ -201,6 +219,7 @@ class NativeApi:
         x: pb.Tensor,
         response: pb.PredictResponse | pb.ControlResponse,
         context: Context,
+        ahead: Ahead | None = None,
     ) -> None:
         model, values = served.model, x.values
         # A control loop's one row finds the processor's caches cold, and then NumPy's general
@@ -208,10 +227,10 @@ class NativeApi:
         plain = len(values) == len(model.inputs) and not (x.shape or model.codings)
         if plain and hypot(*(row := values[:])) < 1e38:
             rows = np.array([row], model.dtype)
-            y, response.revision = self._units.predict_checked(served, name, rows, context)
+            y, response.revision = self._units.predict_checked(served, name, rows, context, ahead)
             response.output.values.extend(y.tolist()[0])
         else:
-            y, response.revision = self._units.predict(served, name, unpack("x", x), context)
+            y, response.revision = self._units.predict(served, name, unpack("x", x), context, ahead)
             response.output.CopyFrom(pack(y))
         response.data_type, response.digest = _data_type(model.dtype), model.digest
 

@@ -126,6 +126,8 @@ class Repository:
 
     def _check_compatible(self, name: str, old: Model, new: Model) -> None:
         had, has = interface(old), interface(new)
+        if not old.learns_from:  # then no client sends any, and no unit holds any
+            del had["kind of data"]
         changes = (
             f"{what}: {has[what]}, not {had[what]}" for what in had if has[what] != had[what]
         )

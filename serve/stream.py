@@ -2,6 +2,7 @@
 
 import warnings
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from secrets import token_hex
 from threading import RLock
@@ -29,9 +30,11 @@ class Stream:
     connects again, and brings whatever experience the server has not confirmed.
     """
 
-    def __init__(self, channel: Channel, encode: Encoder, unit: str, steps: int) -> None:
+    def __init__(
+        self, channel: Channel, encode: Encoder, unit: str, steps: int, reset: Callable[[], None]
+    ) -> None:
         self.revision, self.digest = 0, ""  # of the unit and the model behind the latest prediction
-        self._channel, self._encode = channel, encode
+        self._channel, self._encode, self._reset = channel, encode, reset
         self._opening = pb.ControlRequest(
             model=encode.model, unit=unit, steps=steps, stream_id=token_hex(16)
         )
@@ -60,8 +63,16 @@ class Stream:
     def adapt_to_transitions(
         self, observations: ArrayLike, actions: ArrayLike, next_observations: ArrayLike
     ) -> None:
-        """Send transitions with the next prediction, to be learnt while the loop goes on."""
+        """Send transitions with the next prediction. A Gymnasium policy uses them for that very
+        action; the lander learns them while the loop goes on."""
         self._queue(self._encode.transitions(observations, actions, next_observations))
+
+    def reset(self) -> None:
+        """Reset the unit, once all that the stream brought is stored: none of it comes after."""
+        with self._lock:
+            self.close()
+            self._reset()
+            self._channel.retry(lambda: self._exchange(pb.ControlRequest()))
 
     def close(self) -> None:
         """Return once all that the stream brought is stored, or raise why it is not.

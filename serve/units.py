@@ -10,6 +10,7 @@ from grpc import ServicerContext, StatusCode
 
 from evolve import Model, advance
 from serve import limits, records
+from serve.ahead import Ahead
 from serve.cache import Cache, Unit
 from serve.cancellation import Cancellation
 from serve.errors import ServiceError
@@ -33,16 +34,26 @@ class Units:
         self._filling = Lock()
 
     def predict(
-        self, served: Served, name: str, x: Array, context: ServicerContext
+        self,
+        served: Served,
+        name: str,
+        x: Array,
+        context: ServicerContext,
+        ahead: Ahead | None = None,
     ) -> tuple[Array, int]:
         """The outputs, and the revision of the unit that gave them. No name means no unit."""
         model = served.model
         limits.at_most(limits.ROWS, x.size // len(model.inputs), "rows")
-        y, revision = self.predict_checked(served, name, model.check_inputs(x), context)
+        y, revision = self.predict_checked(served, name, model.check_inputs(x), context, ahead)
         return (y[0] if len(y) == 1 and x.ndim < 2 else y), revision
 
     def predict_checked(
-        self, served: Served, name: str, rows: Array, context: ServicerContext
+        self,
+        served: Served,
+        name: str,
+        rows: Array,
+        context: ServicerContext,
+        ahead: Ahead | None = None,
     ) -> tuple[Array, int]:
         model = served.model
         if not name:
@@ -50,6 +61,8 @@ class Units:
         unit = self.cache.get(served.name, name)
         if unit is None or unit.record.digest != model.digest:
             (unit,) = self.get(served, [name], context)
+        if ahead:
+            return model.predict(rows, ahead.genes(model, unit)), unit.record.outcome.revision
         if unit.bound is None:
             unit.bound = model.runtime.bind(model.unpack(unit.record.plastic))
         return _run(model, rows, unit.bound), unit.record.outcome.revision
@@ -64,10 +77,12 @@ class Units:
         fresh = self._readapt(served, stale, Cancellation(context))
         return [fresh.get(name, unit) for name, unit in zip(names, units, strict=True)]
 
-    def show(self, served: Served, committed: Mapping[str, Record]) -> None:
+    def show(
+        self, served: Served, committed: Mapping[str, Record], stream: object, confirmed: int
+    ) -> None:
         with self._filling:
             for name, record in committed.items():
-                self.cache.put(served.name, name, Unit(record))
+                self.cache.put(served.name, name, Unit(record, None, stream, confirmed))
 
     def _load(self, served: Served, name: str) -> Unit:
         limits.check_name(name)

@@ -71,6 +71,7 @@ class Adapter(Protocol):
 
     def warm_up(self, x: Array) -> None:
         """Learn ordinary data, such as the inputs `x`, or raise ModelError."""
+        return
 
     def misreads(self, earlier: Self, windows: Iterable[Array]) -> str:
         """Why this model makes no sense of the windows of an `earlier` version's units, if so."""

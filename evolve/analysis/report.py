@@ -127,6 +127,8 @@ def _add_net(page: Page, model: Model) -> None:
         + " iRprop+ changes only what is orange." * bool(size["plastic_weights"])
         + " A unit adds its own multiple of each basis to the output."
         * bool(genome.linear_contexts)
+        + " Gain k multiplies the k-th of the net's features, and the products add to the output."
+        * bool(genome.gains)
         + " A feature “at a ± b” is a steep copy of its input, which turns within that range."
         * bool(genome.squashed.any())
         + f" At most {MAX_LINES:,} weights are drawn." * (len(genome.weights) > MAX_LINES),

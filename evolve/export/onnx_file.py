@@ -44,7 +44,7 @@ class Card(BaseModel):
     fixed: bool = False  # it takes those data, and learns nothing from them
     codings: dict[str, Coding] = {}  # of the inputs that are categories or dates
     calibration: Calibration = Calibration()
-    dt: float | None = Field(None, gt=0, allow_inf_nan=False)  # a controller's period, in seconds
+    dt: float | None = Field(default=None, gt=0, allow_inf_nan=False)  # a controller's, in seconds
     adapted: bool = False  # saved from a unit, so the scores are its ancestor's
     data_digest: str = ""  # of the user's own data
     trained_on: list[str] = []  # hashes that tell its units, if it trained on all of a table's

@@ -8,6 +8,7 @@ import numpy as np
 from evolve.codings import Coding
 from evolve.net.genome import BIAS, Genome
 from evolve.pages.page import TEMPLATES, as_text
+from evolve.plants.view import View
 from evolve.shapes import Array
 
 WIDTH, LEFT, RIGHT, TOP, PITCH = 960, 290, 170, 50, 21
@@ -19,6 +20,8 @@ def node_names(
 ) -> list[str]:
     """A name for every node. A steep copy of an input is named after where it turns."""
     names = ["bias"]
+    if genome.dynamics:
+        inputs = View.of_policy(genome).names(tuple(inputs), tuple(outputs))
     for k, column in enumerate(genome.columns):
         name, coefficient = _short(inputs[column]), float(genome.coefficients[k])
         if genome.is_indicator[k]:
@@ -37,6 +40,7 @@ def node_names(
         names.append(f"neuron {depth}.{counts[depth]}" if depth else f"context {counts[depth]}")
     contexts = range(1, genome.linear_contexts + 1)
     roles = ["", *[" noise"] * bool(contexts), *(f" basis {number}" for number in contexts)]
+    roles += [f" gain {number + 1}" for number in range(genome.gains)]
     return names + [_short(name) + role for name in outputs for role in roles]
 
 

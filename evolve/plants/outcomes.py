@@ -1,4 +1,4 @@
-"""The outcome net: a step's reward, what is added if the episode ends there, and whether it does."""
+"""The outcome net: a step's reward, what is added if the episode ends, and whether it does."""
 
 import numpy as np
 

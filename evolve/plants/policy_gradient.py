@@ -14,7 +14,7 @@ from evolve.kernels.jit import inline, kernel, lane_blocks, lane_rows, routine
 from evolve.kernels.lanes import LANES, put, row, total, where, zero
 from evolve.net.adam import Trainee, descend, new_trainee
 from evolve.net.genome import Links, Net
-from evolve.net.passes import Work, head, new_work, scheduled, through_feature
+from evolve.net.passes import Work, head, new_work, scheduled, squash, through_feature
 from evolve.plants import rollouts
 from evolve.plants.outcomes import ENDS, LAST_REWARD, REWARD, run_back
 from evolve.plants.rollouts import (
@@ -107,7 +107,7 @@ def _through_policy(
         first, value = head(net, k), scheduled(net, y, k)
         by_sum = -row(back.by_next, view.size + k) * row(record, RECORD + view.action + k)
         if net.bounded:
-            action = rollouts.squash(value, -1.0)
+            action = squash(value, -1.0)
             by_sum *= 1.0 - action * action
         excess = value - min(max(value, -SATURATED), SATURATED)
         by_sum += row(record, ALIVE_BEFORE) * min(max(excess, -1.0), 1.0) * (1e-3 * back.typical[0])

@@ -56,7 +56,7 @@ def save(path: Path, search: Search, identity: dict[str, Any]) -> None:
 
 
 def _parts(key: str, whole: Any) -> dict[str, Any]:
-    parts = {}
+    parts: dict[str, Any] = {}
     for field in fields(whole):
         name, value = f"{key}/{field.name}", getattr(whole, field.name)
         if value is not None:

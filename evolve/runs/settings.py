@@ -43,8 +43,10 @@ class Settings:
         if not isinstance(given.get("problem"), str):
             raise InputError("the setting problem is missing")
         problem = problem_class(given["problem"])
-        if "method" not in given:
-            given = {"method": problem.usual_method(given), **given}
+        given = {
+            **given,
+            "method": given["method"] if "method" in given else problem.usual_method(given),
+        }
         method = method_class(str(given["method"]))
         if resumed or not method.trains_linear_contexts:
             given = {k: v for k, v in ADDED.items() if k in problem.Settings.model_fields} | given

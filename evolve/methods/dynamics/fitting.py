@@ -180,9 +180,9 @@ def _world(nets: Nets, table: Transitions, time_limit: int) -> World:
     (policy, outcome, _), view = nets, View.of_policy(nets.policy)
     assert policy.dynamics
     views = np.vstack(table.views(view.moving, policy.output_offsets, policy.output_scales))
-    ends = np.array([views.min(axis=0), views.max(axis=0)], policy.dtype)
+    low, high = np.array([views.min(axis=0), views.max(axis=0)], policy.dtype)
     net, probe = policy.dynamics.genome, float(policy.dynamics.probe)
-    return World(view, net.net, net.genes, outcome.net, outcome.genes, *ends, time_limit, probe)
+    return World(view, net.net, net.genes, outcome.net, outcome.genes, low, high, time_limit, probe)
 
 
 def _scaled(batches: float, effort: float) -> int:

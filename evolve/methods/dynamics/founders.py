@@ -35,7 +35,7 @@ def spread_of(values: Array) -> Array:
     spread = np.where(
         high > low, (high - low) / 2, values.std(axis=0) * (np.ptp(values, axis=0) > 0)
     )
-    return np.where(spread > 0, spread, np.maximum(np.abs(values[0]), 1.0))
+    return np.asarray(np.where(spread > 0, spread, np.maximum(np.abs(values[0]), 1.0)))
 
 
 def founders(
@@ -93,7 +93,8 @@ def founders(
 
     ordinary = table.rewards[~table.terminated]
     usual = np.quantile(ordinary, 0.9)
-    unit = spread_of(ordinary) if np.ptp(ordinary) else (np.abs(table.rewards).max() or 1.0) / VALUE
+    largest = np.abs(table.rewards).max() or 1.0
+    unit = float(spread_of(ordinary) if np.ptp(ordinary) else largest / VALUE)
     inputs = seen + plain(view.size, CONTEXTS, 0.5) + plain(view.size + CONTEXTS, 1)
     outcome = _quiet(net(inputs, [usual, 0, 0], [unit, unit, 1]).layered(HIDDEN, rng))
     ends = (outcome.sources == BIAS) & (outcome.targets == outcome.first_output + ENDS)

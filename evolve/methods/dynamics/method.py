@@ -143,7 +143,8 @@ class DynamicsMethod(Method):
         if not abs(np.mean(real - imagined)) <= MISS[0] * imagined.std() + MISS[1] * abs(
             imagined.mean()
         ):
-            return f"they promise a return of {as_text(imagined.mean())}, and it is {as_text(real.mean())}"
+            promised, earned = as_text(imagined.mean()), as_text(real.mean())
+            return f"they promise a return of {promised}, and it is {earned}"
         unadapted = self._played(state.genomes[3], self.problem.validation_seeds(), adapts=False)
         if unadapted and not pays(real, returns(unadapted)):
             return "adapting to them gains nothing"
@@ -159,10 +160,13 @@ class DynamicsMethod(Method):
 
     def _model(self, policy: Genome) -> Model:
         problem = self.problem
-        names = {"inputs": problem.inputs, "outputs": problem.outputs}
-        return Model.from_genome(
-            policy, Card(problem=problem.kind, learns_from="transitions", **names)
+        card = Card(
+            problem=problem.kind,
+            inputs=problem.inputs,
+            outputs=problem.outputs,
+            learns_from="transitions",
         )
+        return Model.from_genome(policy, card)
 
     def _played(self, policy: Genome, seeds: Sequence[int], adapts: bool = True) -> list[Episode]:
         """None, if any fails."""

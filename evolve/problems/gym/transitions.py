@@ -31,7 +31,7 @@ class Transitions(NamedTuple):
 
     @classmethod
     def of(cls, episodes: Sequence[Episode]) -> Self:
-        def columns(episode: Episode) -> Self:
+        def columns(episode: Episode) -> Transitions:
             observations, actions, rewards, terminated, truncated = episode
             steps = np.arange(len(rewards))
             ends = (steps == steps[-1]) & terminated, (steps == steps[-1]) & truncated
@@ -40,7 +40,7 @@ class Transitions(NamedTuple):
         return cls.joined([columns(episode) for episode in episodes])
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
+    def joined(cls, parts: Sequence["Transitions"]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def only(self, rows: Array | slice) -> "Transitions":
@@ -70,7 +70,7 @@ class Transitions(NamedTuple):
         return np.hstack([before, *parts]).astype(policy.dtype)
 
     def replayed(self, policy: Genome, adapts: bool = True) -> Replay:
-        """As new units track them. An episode's terminal step is often cut short, and not learnt."""
+        """As new units track them. A terminal step is often cut short, so it is not learnt."""
         assert policy.dynamics
         net, view, spans = policy.dynamics.genome, View.of_policy(policy), self.spans
         rows = self.samples(policy)
