@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 REQUIREMENTS = {
+    "motor": ["gym-electric-motor==3.0.3", "--editable", "."],
     "recurrent_ppo": ["click", "sb3-contrib==2.9.2", "torch==2.13.0"],
 }
 
