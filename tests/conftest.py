@@ -29,3 +29,11 @@ def lander_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def regression_model(tmp_path_factory):
     return quick_run(tmp_path_factory, "regression", generations=3, population=1, members=1000)
+
+
+@pytest.fixture(scope="session")
+def motor_model(tmp_path_factory):
+    """An adaptive policy for the DC motors of the examples."""
+    out, problem = tmp_path_factory.mktemp("runs") / "motor", "gym:examples.dc_motor:DcMotor-v0"
+    evolve.run(problem, out=out, progress=False, generations=3, lifetime=0.3)
+    return out / "model.onnx"

@@ -27,8 +27,8 @@ def pages(language):
 
 
 @pages("python")
-def test_python_examples_run(page, tmp_path, lander_model, regression_model):
-    for model in (lander_model, regression_model):
+def test_python_examples_run(page, tmp_path, lander_model, regression_model, motor_model):
+    for model in (lander_model, regression_model, motor_model):
         shutil.copytree(model.parent, tmp_path / "runs" / model.parent.name)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     script = "\n".join(blocks(page, "python"))

@@ -37,6 +37,7 @@ MOST_KEPT = 400_000  # transitions
 WIDEST = 48  # observations and actions: wider nets are over the limits of a genome
 # Imagined returns may miss the real ones by this share of their σ, plus this share of their mean.
 MISS = 0.5, 0.1
+WORTHWHILE = 0.1  # of the returns' σ: a gain that counts, even if so few episodes cannot prove it
 
 
 class DynamicsSettings(CmaSettings):
@@ -146,7 +147,8 @@ class DynamicsMethod(Method):
             promised, earned = as_text(imagined.mean()), as_text(real.mean())
             return f"they promise a return of {promised}, and it is {earned}"
         unadapted = self._played(state.genomes[3], self.problem.validation_seeds(), adapts=False)
-        if unadapted and not pays(real, returns(unadapted)):
+        others = returns(unadapted) if unadapted else real - np.inf
+        if np.mean(real - others) <= WORTHWHILE * real.std() and not pays(real, others):
             return "adapting to them gains nothing"
         return ""
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Z = 1.96  # standard errors in half of a 95% interval
+TAIL = 0.05  # of the gains is also tried winsorised: one runaway plant would hide any difference
 WORST = 5  # plants in the table
 DRAWN = 4  # the most observations, and half as many actions, in the trajectories
 LABELS = ("adapting", "predict alone")
@@ -32,7 +33,9 @@ def standard_error(values: Array) -> Any:
 
 def pays(adapted: Array, unadapted: Array) -> bool:
     """Whether returns on the same plants are higher beyond chance."""
-    return bool(np.mean(adapted - unadapted) > Z * standard_error(adapted - unadapted))
+    gains = adapted - unadapted
+    held = gains.clip(*np.quantile(gains, [TAIL, 1 - TAIL]))
+    return bool(gains.mean() > 0 and any(g.mean() > Z * standard_error(g) for g in (gains, held)))
 
 
 def one_step_errors(model: Model, episodes: Played) -> list[Array]:

@@ -86,7 +86,7 @@ def test_a_discrete_policy_is_the_highest_score(register, tmp_path):
     [("raises", "the solver diverged"), ("reward", "reward of NaN"), ("observation", "of NaN")],
 )
 def test_nets_on_which_the_env_fails_are_reported_and_never_win(fault, cause, register):
-    method = method_for(register(Box(0.0, 5.0, (1,)), fault=fault), hidden=[])
+    method = method_for(register(Box(0.0, 5.0, (1,)), fault=fault), method="cma", hidden=[])
     search = searched(method, 15)
     assert any(cause in found for found in search.failures)
     assert method.problem.validate(search.winner) == search.best > 0
@@ -121,7 +121,7 @@ def test_a_time_limit_can_be_given(register):
 
 
 def test_workers_need_not_have_registered_the_env(register):
-    method = method_for(register(Box(0.0, 5.0, (1,))))
+    method = method_for(register(Box(0.0, 5.0, (1,))), method="cma")
     gymnasium.registry.pop("Echo-v0")
     assert np.isfinite(method.problem.validate(method.template))
 
@@ -149,7 +149,7 @@ def test_the_lander_env_needs_no_import(tmp_path):
 
 @pytest.mark.parametrize(("kind", "generations"), [("", 416), ("-Family", 104)])
 def test_an_env_that_ignores_seeds_needs_one_episode_a_net(kind, generations):
-    assert method_for(f"gym:LunarLander-1D{kind}-v0").generations == generations
+    assert method_for(f"gym:LunarLander-1D{kind}-v0", method="cma").generations == generations
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -9,13 +9,15 @@ import pytest
 import evolve
 from evolve.methods import METHODS
 
-SMALL = {"problem": "sinusoid", "members": 20, "hidden": [4]}
-SMALLER = {
-    "plastic": {"lifetime": 0.05, "generations": 40},
-    "cma": {"generations": 120},
-    "genetic": {"generations": 80, "weight_limit": 0.5},
-    "ensemble": {"generations": 60},
-    "generation": {"generations": 100},
+SINUSOID = {"problem": "sinusoid", "members": 20}
+MOTOR = {"problem": "gym:examples.dc_motor:DcMotor-v0", "max_episode_steps": 10}
+SMALL = {
+    "plastic": {**SINUSOID, "lifetime": 0.05, "generations": 40},
+    "dynamics": {**MOTOR, "lifetime": 0.02, "generations": 4},
+    "cma": {**SINUSOID, "generations": 120},
+    "genetic": {**SINUSOID, "generations": 80, "weight_limit": 0.5},
+    "ensemble": {**SINUSOID, "generations": 60},
+    "generation": {**SINUSOID, "generations": 100},
 }
 
 
@@ -23,7 +25,7 @@ class Small:
     """A run of about a second by one method, in this process or from the command line."""
 
     def __init__(self, method):
-        self.settings = {**SMALL, "method": method, **SMALLER[method]}
+        self.settings = {"method": method, "hidden": [4], **SMALL[method]}
         self.generations = self.settings["generations"]
 
     def run(self, out, **changes):

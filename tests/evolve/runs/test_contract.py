@@ -6,6 +6,7 @@ import numpy as np
 
 import evolve
 from evolve.runs.settings import read_config
+from tests.motors import driven
 
 
 def test_the_search_improves_and_the_winner_is_the_best_seen(each):
@@ -18,7 +19,10 @@ def test_the_search_improves_and_the_winner_is_the_best_seen(each):
 
 def test_the_winner_adapts(each):
     unit, x = evolve.Controller.load(each.folder / "model.onnx"), np.linspace(-4, 4, 20)
-    report = unit.adapt(x, 4 * np.sin(x - 0.3))
+    if unit.model.learns_from == "samples":
+        report = unit.adapt(x, 4 * np.sin(x - 0.3))
+    else:
+        report = driven(unit, 0, steps=10).reports[-1]
     assert report.loss_after < report.loss_before
 
 
