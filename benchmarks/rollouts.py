@@ -14,13 +14,15 @@ from benchmarks.harness import Row, Work, compare
 from evolve.kernels.lanes import LANES
 from evolve.net.genome import Genome
 from evolve.plants import descents
-from evolve.problems.lander import SCALING
+from evolve.plants.family import USUAL
+from evolve.problems.lander import scaling
 from evolve.runs.workers import open_workers
 from evolve.shapes import Array
 from lander_env import physics
 from lander_env.physics import DT, MAX_THRUST
 
 POPULATION, DEADLINE = 100, 200
+SCALING = scaling(USUAL)
 
 
 def plants(count: int, rng: np.random.Generator) -> Array:
@@ -40,7 +42,8 @@ def ours(nets: list[Genome], rows: Array, threads: Executor) -> Work:
     quiet = np.zeros((2, LANES), np.float32)
 
     def fly(part: Array) -> Array:
-        return descents.touchdowns(nets[0].net, part, blocks, quiet)[:, :, 0].reshape(len(part), -1)
+        flown = descents.touchdowns(nets[0].net, part, USUAL, blocks, quiet)
+        return flown[:, :, 0].reshape(len(part), -1)
 
     return lambda: np.concatenate(list(threads.map(fly, parts)))
 

@@ -84,6 +84,11 @@ class LanderEnv(gymnasium.Env[Array, Array]):
         self._state: Floats = ()
         self._flying = False
 
+    @property
+    def dt(self) -> float:
+        """The seconds that a step lasts."""
+        return self._settings.constants.dt
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:

@@ -24,6 +24,7 @@ for _formula in (
     physics.advance,
     physics.contact_speed,
     physics.least_fuel,
+    physics.landing_time,
 ):
     register_jitable(error_model="numpy", forceinline=True)(_formula)
 

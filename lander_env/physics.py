@@ -44,3 +44,8 @@ def least_fuel(altitude: float, gravity: float, engine_gain: float, max_thrust: 
     lift = engine_gain * max_thrust
     braking = lift - gravity
     return max_thrust * sqrt(2.0 * altitude * gravity * braking / lift) / braking
+
+
+def landing_time(altitude: float, gravity: float, engine_gain: float, max_thrust: float) -> float:
+    """The seconds of the cheapest landing, in which thrust must undo all that gravity adds."""
+    return least_fuel(altitude, gravity, engine_gain, max_thrust) * engine_gain / gravity

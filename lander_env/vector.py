@@ -62,6 +62,11 @@ class LanderVectorEnv(VectorEnv[Array, Array, Array]):
         self._observations = np.zeros((self.num_envs, 3), self._settings.dtype)
         self._display = Display(self.render_mode)
 
+    @property
+    def dt(self) -> float:
+        """The seconds that a step lasts."""
+        return self._settings.constants.dt
+
     def reset(
         self,
         *,

@@ -14,12 +14,14 @@ from evolve.plants.flights import Descent, Flight
 from lander_env.physics import DT, SOFT_SPEED
 
 DRAWN_DESCENTS = 40
+HEADROOM = 1.07  # times the highest start
 
 
 def descents_figure(groups: Mapping[str, Sequence[Descent]]) -> Figure:
     """Up to three groups of descents: unadapted, adapted, and a reference."""
     figure, (*panels, speeds) = new_figure(len(groups) + 1, height=3.8)
     colours = (ORANGE, BLUE, GREEN)
+    top = HEADROOM * max(d.path[0, 0] for group in groups.values() for d in group[:DRAWN_DESCENTS])
     for (name, descents), axes, colour in zip(groups.items(), panels, colours, strict=False):
         # One line with gaps draws much faster than many lines.
         paths = [[*_to_the_ground(d), (np.nan, np.nan)] for d in descents[:DRAWN_DESCENTS]]
@@ -31,7 +33,7 @@ def descents_figure(groups: Mapping[str, Sequence[Descent]]) -> Figure:
         axes.set_yscale("function", functions=(lambda h: np.sqrt(np.abs(h)), np.square))
         soft = 100 * np.mean([descent.soft for descent in descents])
         axes.set_title(f"{name}\n{soft:.3g}% under {SOFT_SPEED:g} m/s", color=colour)
-        axes.set(xlabel="speed (m/s)", ylim=(0, 1600), yticks=[0, 10, 100, 300, 600, 1000, 1500])
+        axes.set(xlabel="speed (m/s)", ylim=(0, top), yticks=_altitude_ticks(top))
         axes.sharex(panels[0])
         axes.label_outer()
         found = np.sort([descent.speed for descent in descents]).clip(0.05, 200.0)
@@ -43,6 +45,11 @@ def descents_figure(groups: Mapping[str, Sequence[Descent]]) -> Figure:
     speeds.axvline(SOFT_SPEED, color=GREY, linestyle="--", linewidth=1)
     log_scale(speeds, "x")
     return figure
+
+
+def _altitude_ticks(top: float) -> list[float]:
+    """Round numbers that are about evenly spaced on a square-root scale."""
+    return sorted({float(f"{height:.1g}") for height in top * np.linspace(0, 0.8, 6) ** 2})
 
 
 def descent_figure(descent: Descent) -> Figure:

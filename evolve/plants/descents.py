@@ -17,14 +17,13 @@ from evolve.net.passes import (
     forward,
     output,
 )
+from evolve.plants.family import SPARE_THRUST, PlantFamily
 from evolve.shapes import Array
 from lander_env.physics import (
-    DT,
-    MAX_THRUST,
     advance,
     contact_speed,
     delivered_thrust,
-    least_fuel,
+    landing_time,
 )
 
 # The rows of a block of plants. NOISE is the sensors' σ; the engine stops at step DEADLINE.
@@ -32,18 +31,27 @@ ALTITUDE, GRAVITY, GAIN, TANK, NOISE, DEADLINE, PLANT_ROWS = range(7)
 # The rows of the state at the start of a descent's last step.
 HEIGHT, VELOCITY, THRUST, BURNT, STEP, END_ROWS = range(6)
 
-MAX_FLIGHT = 256  # steps of tape; the family's slowest plant needs 160
 PATIENCE = 1.3  # the engine stops after this many times the cheapest landing's duration
 BOTTOMLESS = 1e6  # a tank that no descent empties
+LEAST, MOST = 0.1, 50.0  # times the ends of a family's ranges: no plant beyond is simulated
 
 
 @routine
-def simulate(net: Net, genes: Array, plants: Array, jitter: Array, tape: Array, end: Array) -> int:
+def simulate(
+    net: Net,
+    genes: Array,
+    family: PlantFamily,
+    plants: Array,
+    jitter: Array,
+    tape: Array,
+    end: Array,
+) -> int:
     """Fly one block of plants to the ground, fill `end`, and return the number of steps.
 
     Step t leaves its nodes in `tape[t + 1]`, as far as the tape reaches, and its sensors are off by
     NOISE times rows 2t and 2t + 1 of `jitter`, as far as those reach.
     """
+    max_thrust, dt = family.max_thrust, family.dt
     gravity, gain, noise = row(plants, GRAVITY), row(plants, GAIN), row(plants, NOISE)
     h, v, burnt = row(plants, ALTITUDE), zero(plants), zero(plants)
     last_thrust = last_step = zero(plants)
@@ -57,12 +65,12 @@ def simulate(net: Net, genes: Array, plants: Array, jitter: Array, tape: Array, 
         forward(net, genes, sensors, y)
         # With the engine off for good, the rest is one free fall, known in closed form.
         off = (fuel <= 0.0) | (row(plants, DEADLINE) <= step)
-        thrust = where(off, 0.0, delivered_thrust(output(net, genes, y, 0), fuel, MAX_THRUST, DT))
-        next_h, next_v, touched = advance(h, v, gain * thrust - gravity, DT)
+        thrust = where(off, 0.0, delivered_thrust(output(net, genes, y, 0), fuel, max_thrust, dt))
+        next_h, next_v, touched = advance(h, v, gain * thrust - gravity, dt)
         last_thrust, last_step = where(flying, thrust, last_thrust), where(flying, step, last_step)
         flying = flying & ~(off | touched)
         h, v = where(flying, next_h, h), where(flying, next_v, v)
-        burnt = where(flying, burnt + thrust * DT, burnt)
+        burnt = where(flying, burnt + thrust * dt, burnt)
         step += 1
     put(end, HEIGHT, h)
     put(end, VELOCITY, v)
@@ -80,7 +88,9 @@ def touchdown(plants: Array, end: Array) -> tuple[Lanes, Lanes]:
 
 
 @kernel
-def touchdowns(net: Net, population: Array, plants: Array, jitter: Array) -> Array:
+def touchdowns(
+    net: Net, population: Array, family: PlantFamily, plants: Array, jitter: Array
+) -> Array:
     """Touchdown speed and fuel burnt, (nets, blocks, 2, LANES), on (blocks, rows, LANES) plants.
 
     An entry of `population` is one net's genes, or a (genes, LANES) array of one net per lane.
@@ -89,10 +99,10 @@ def touchdowns(net: Net, population: Array, plants: Array, jitter: Array) -> Arr
     results = lane_rows(len(population) * len(plants) * 2, plants)
     for index in range(len(population)):
         for block in range(len(plants)):
-            simulate(net, population[index], plants[block], jitter, tape, end)
+            simulate(net, population[index], family, plants[block], jitter, tape, end)
             at = 2 * (index * len(plants) + block)
             put(results, at, touchdown(plants[block], end)[1])
-            put(results, at + 1, row(end, BURNT) + row(end, THRUST) * DT)
+            put(results, at + 1, row(end, BURNT) + row(end, THRUST) * family.dt)
     return results.reshape(len(population), len(plants), 2, LANES)
 
 
@@ -103,16 +113,26 @@ def between(bounds: tuple[float, float], share: float) -> float:
 
 @inline
 def set_plant(
-    plants: Array, lane: int, altitude: float, gravity: float, gain: float, noise: float
+    family: PlantFamily,
+    plants: Array,
+    lane: int,
+    altitude: float,
+    gravity: float,
+    gain: float,
+    noise: float,
 ) -> None:
-    """Set a lane up for the landing loss: a bottomless tank, and a deadline in its place."""
-    # Thrust must undo all that gravity adds, so fuel is proportional to duration.
-    duration = least_fuel(altitude, gravity, gain, MAX_THRUST) * gain / gravity
+    """Set a lane up for the landing loss: a bottomless tank, and a deadline in its place.
+
+    A guess at a plant is held to those that can land, since only they have a loss.
+    """
+    gravity = min(max(gravity, LEAST * family.gravity[0]), MOST * family.gravity[1])
+    gain = min(max(gain, SPARE_THRUST * gravity / family.max_thrust), MOST * family.engine_gain[1])
+    duration = landing_time(altitude, gravity, gain, family.max_thrust)
     plants[ALTITUDE, lane], plants[GRAVITY, lane], plants[GAIN, lane] = altitude, gravity, gain
     plants[TANK, lane], plants[NOISE, lane] = BOTTOMLESS, noise
-    plants[DEADLINE, lane] = min(ceil(PATIENCE * duration / DT), MAX_FLIGHT)
+    plants[DEADLINE, lane] = min(ceil(PATIENCE * duration / family.dt), family.max_flight)
 
 
-def new_jitter(rng: np.random.Generator) -> Array:
+def new_jitter(family: PlantFamily, rng: np.random.Generator) -> Array:
     """Unit noise for both sensors at every step of a block of descents."""
-    return rng.standard_normal((2 * MAX_FLIGHT + 2, LANES), np.float32)
+    return rng.standard_normal((2 * family.max_flight + 2, LANES), np.float32)

@@ -1,6 +1,6 @@
 """Flying unseen plants of the lander family in the Gymnasium env, before and after adaptation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +9,13 @@ import numpy as np
 
 import lander_env
 from evolve.adaptation import STEPS
+from evolve.plants.family import RANGES, USUAL, PlantFamily, plant_family
 from evolve.seeds import RandomStream
 from evolve.shapes import Array
 
 Policy = Callable[[Array], Array]
 PLANTS = 500  # tell a share of soft landings to a few per cent
 TRANSITIONS = 8  # four seconds of flight
-PLANT_KEYS = ("gravity", "engine_gain", "altitude")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +38,13 @@ class Flight:
     after: Descent
 
 
-def family_env(sensor_noise: float = 0.0) -> gymnasium.Env[Any, Any]:
+def family_env(family: PlantFamily = USUAL, sensor_noise: float = 0.0) -> gymnasium.Env[Any, Any]:
     return gymnasium.make(
-        "LunarLander-1D-Family-v0", sensor_noise=sensor_noise, disable_env_checker=True
+        "LunarLander-1D-Family-v0",
+        max_episode_steps=family.max_steps,
+        disable_env_checker=True,
+        sensor_noise=sensor_noise,
+        **family.env,
     )
 
 
@@ -56,6 +60,14 @@ def descend(env: gymnasium.Env[Any, Any], policy: Policy, **options: Any) -> Des
     speed = info["touchdown_speed"] if landed else np.inf
     path = np.column_stack([observations, actions])
     return Descent(path, speed, info["fuel_used"] / start["least_fuel"])
+
+
+def braking_descent(family: PlantFamily, **plant: float) -> Descent:
+    """The descent of the braking law, which is told the plant."""
+    law = lander_env.BrakingController(
+        plant["gravity"], plant["engine_gain"], max_thrust=family.max_thrust, dt=family.dt
+    )
+    return descend(family_env(family), law, **plant)
 
 
 def probe(
@@ -79,19 +91,21 @@ def fly(
     transitions: int = TRANSITIONS,
     steps: int = STEPS,
     sensor_noise: float = 0.0,
+    env: Mapping[str, Any] | None = None,
 ) -> list[Flight]:
     """Fly each plant with its unit, adapt the unit to a random probe of it, and fly it again.
 
-    `unit_for(i)` gives plant i's unit, local or remote, not yet adapted.
+    `unit_for(i)` gives plant i's unit, local or remote, not yet adapted. `env` is the setting of
+    that name with which its model was evolved.
     """
-    env, flights = family_env(sensor_noise), []
+    world, flights = family_env(plant_family(env), sensor_noise), []
     for index in range(plants):
         rng = RandomStream.TEST.rng(seed, index)
-        _, info = env.reset(seed=int(rng.integers(2**63)))
-        plant, unit = {key: info[key] for key in PLANT_KEYS}, unit_for(index)
-        before = descend(env, unit.predict, **plant)
-        unit.adapt_to_transitions(*probe(env, transitions, rng, **plant), steps=steps)
-        flights.append(Flight(plant, before, descend(env, unit.predict, **plant)))
+        _, info = world.reset(seed=int(rng.integers(2**63)))
+        plant, unit = {key: info[key] for key in RANGES}, unit_for(index)
+        before = descend(world, unit.predict, **plant)
+        unit.adapt_to_transitions(*probe(world, transitions, rng, **plant), steps=steps)
+        flights.append(Flight(plant, before, descend(world, unit.predict, **plant)))
     return flights
 
 

@@ -16,8 +16,9 @@ import numpy as np
 
 from evolve.adaptation import Health
 from evolve.plants.belief import Belief, Fit, acceleration_noise, fit_plant
+from evolve.plants.family import PlantFamily
 from evolve.shapes import Array
-from lander_env.physics import DT, MAX_THRUST, delivered_thrust
+from lander_env.physics import delivered_thrust
 
 FINEST_NOISE = 1e-4  # float32 observations are no better
 COARSEST_NOISE = 1.0  # m and m/s; through worse sensors, no policy lands under 1 m/s
@@ -28,8 +29,9 @@ CLOSE = 0.05  # a relative error in time step or thrust that adaptation shrugs o
 ROUGH = 0.25  # and one that is more than noise in the first steps of a flight
 TURBULENCE = 0.5  # m/s²: the σ of accelerations that actions need not explain
 VELOCITY_NOISE = 4.0  # times the sensors' σ, if all of the disagreement is the speedometer's
-VARIED = 0.1 * MAX_THRUST  # the σ of thrusts that tell gain from gravity
-WEIGHTLESS = 0.05  # m/s²; in less gravity, no descent ends within the time limit
+VARIED = 0.1  # of full thrust: the σ of thrusts that tell gain from gravity
+COARSE = 0.2  # of full thrust: what a gauge's rounding can miss by
+WEIGHTLESS = 0.05  # of the family's least gravity; in less, no descent ends within the time limit
 USUAL_NOISE = 0.2  # m and m/s: up to this, one row's miss is taken for the sensors'
 LOOSE = 5.0  # times the misses that the sensors explain: turbulence, or two plants in one log
 T_MANY, T_FEW = 5, 1_000  # give about Student's t at 0.01%, without loading SciPy
@@ -57,36 +59,34 @@ class _Log(NamedTuple):
     commanded: Array  # thrust
     delivered: Array  # what the gauge leaves of it
     burnt: Array  # fuel a second
+    slack: Array  # the size of the miss in the law of motion, scaled to have the sensors' σ
 
     def only(self, rows: Array) -> "_Log":
         return _Log(*(column[rows] for column in self))
-
-    @property
-    def slack(self) -> Array:
-        """The size of the miss in the law of motion, scaled to have the sensors' σ."""
-        return np.asarray(np.abs(self.rise - self.velocity * DT) / np.sqrt(2 + DT**2 / 2))
 
 
 class _Unexplained(Exception):
     """Its text says what disagrees."""
 
 
-def identify(transitions: Array) -> Identification:
+def identify(family: PlantFamily, transitions: Array) -> Identification:
     """The plant behind the whole log or, failing that, behind its latest rows."""
     h, v, fuel, action, next_h, next_v, next_fuel = transitions.clip(-LARGEST, LARGEST).T
     thrust, action = np.vectorize(delivered_thrust, otypes=[float]), action.clip(-1.0, 1.0)
+    max_thrust, dt, rise, velocity = family.max_thrust, family.dt, next_h - h, (v + next_v) / 2
     log = _Log(
         altitude=next_h,
-        rise=next_h - h,
-        velocity=(v + next_v) / 2,
-        acceleration=(next_v - v) / DT,
-        commanded=(action + 1.0) * (0.5 * MAX_THRUST),
-        delivered=thrust(action, fuel.clip(0.0), MAX_THRUST, DT),
-        burnt=(fuel - next_fuel) / DT,
+        rise=rise,
+        velocity=velocity,
+        acceleration=(next_v - v) / dt,
+        commanded=(action + 1.0) * (0.5 * max_thrust),
+        delivered=thrust(action, fuel.clip(0.0), max_thrust, dt),
+        burnt=(fuel - next_fuel) / dt,
+        slack=np.abs(rise - velocity * dt) / np.sqrt(2 + dt**2 / 2),
     )
     total, reason = len(transitions), ""
     try:
-        whole = _explain(log, needs_gauge=False)
+        whole = _explain(family, log, needs_gauge=False)
     except _Unexplained as error:
         whole, reason = None, str(error)
     if reason or (whole and whole.misfit > LOOSE):
@@ -95,7 +95,7 @@ def identify(transitions: Array) -> Identification:
             count = max(count // 2, FEW)
             with suppress(_Unexplained):
                 # Among many tries, one short run of rows would fit the forces by chance.
-                fit = _explain(log.only(np.arange(total - count, total)), needs_gauge=True)
+                fit = _explain(family, log.only(np.arange(total - count, total)), needs_gauge=True)
                 if fit and not (whole and fit.misfit > whole.misfit / LOOSE**2):
                     reason = f"Only the latest {count} transitions fit one plant."
                     return Identification(fit.belief, "changed", reason, total - len(fit.residuals))
@@ -106,26 +106,26 @@ def identify(transitions: Array) -> Identification:
     return Identification(whole.belief, "changed" if reason else "ok", reason, ignored)
 
 
-def _explain(log: _Log, needs_gauge: bool) -> Fit | None:
+def _explain(family: PlantFamily, log: _Log, needs_gauge: bool) -> Fit | None:
     """None where nothing disagrees, but too little can be checked."""
-    log = _in_flight(log)
-    thrust_known = bool(np.any(fired := log.delivered > CLOSE * MAX_THRUST)) and bool(
+    log, slight = _in_flight(log), CLOSE * family.max_thrust
+    thrust_known = bool(np.any(fired := log.delivered > slight)) and bool(
         np.median(np.abs(log.burnt[fired] / log.delivered[fired] - 1)) < CLOSE
     )
     if needs_gauge and not thrust_known:
         return None
     if thrust_known:
-        log = log.only(_usual(np.abs(log.burnt - log.delivered), CLOSE * MAX_THRUST))
+        log = log.only(_usual(np.abs(log.burnt - log.delivered), slight))
     log = log.only(_usual(log.slack, OUTLIER * FINEST_NOISE))
     noise = max(_rms(log.slack), FINEST_NOISE)
-    timed = _check_motion(log, noise, thrust_known)
+    timed = _check_motion(family, log, noise, thrust_known)
     if thrust_known:
-        return _check_force(log.delivered, log.acceleration, noise) if timed else None
-    if max(log.commanded.max(), log.burnt.max()) <= CLOSE * MAX_THRUST:
+        return _check_force(family, log.delivered, log.acceleration, noise) if timed else None
+    if max(log.commanded.max(), log.burnt.max()) <= slight:
         return None  # free fall tells nothing of the engine
-    _check_fuel(log)
-    fit = _check_force(log.commanded, log.acceleration, noise)
-    _check_without_gauge(log, fit)
+    _check_fuel(family, log)
+    fit = _check_force(family, log.commanded, log.acceleration, noise)
+    _check_without_gauge(family, log, fit)
     return fit if timed else None
 
 
@@ -143,31 +143,31 @@ def _usual(misses: Array, harmless: float) -> Array:
     return np.asarray(misses <= max(OUTLIER * np.median(misses), harmless))
 
 
-def _check_motion(log: _Log, noise: float, thrust_known: bool) -> bool:
-    """Whether the rows are known to be DT apart, with velocities in step with the altitudes."""
+def _check_motion(family: PlantFamily, log: _Log, noise: float, thrust_known: bool) -> bool:
+    """Whether the rows are known to be dt apart, with velocities in step with the altitudes."""
     count, speed = len(log.rise), max(float(np.linalg.norm(log.velocity)), FINEST_NOISE)
     dt = log.rise @ log.velocity / speed**2
-    error, scatter = abs(dt / DT - 1), _rms(log.rise - dt * log.velocity)
-    if count > 1 and error > CLOSE and _rms(log.velocity) * DT > scatter:
+    error, scatter = abs(dt / family.dt - 1), _rms(log.rise - dt * log.velocity)
+    if count > 1 and error > CLOSE and _rms(log.velocity) * family.dt > scatter:
         significant = T_MANY + T_FEW / (count - 1) ** 3
-        if error * DT * speed > significant * scatter * np.sqrt(count / (count - 1)):
+        if error * family.dt * speed > significant * scatter * np.sqrt(count / (count - 1)):
             raise _Unexplained(
                 f"The altitude changes by {dt:.3g} s × the velocity a step, and the model's steps "
-                f"last {DT} s."
+                f"last {family.dt:g} s."
             )
     if noise > COARSEST_NOISE:
         raise _Unexplained(f"The altitudes disagree with the velocities by {noise:.3g} m a step.")
     if thrust_known:  # the gauge has measured thrust × dt
         return count >= FEW or error < ROUGH or noise < USUAL_NOISE
-    return bool(error + 2 * noise / (speed * DT) < 2 * CLOSE)
+    return bool(error + 2 * noise / (speed * family.dt) < 2 * CLOSE)
 
 
-def _check_force(thrust: Array, acceleration: Array, noise: float) -> Fit:
+def _check_force(family: PlantFamily, thrust: Array, acceleration: Array, noise: float) -> Fit:
     """Fit a plant, leaving out the worst rows until all the rest agree."""
-    sigma, count = acceleration_noise(noise), len(thrust)
+    sigma, count = acceleration_noise(noise, family.dt), len(thrust)
     tolerated, kept = max(TURBULENCE, VELOCITY_NOISE * sigma), np.arange(count)
     while True:
-        fit = fit_plant(thrust[kept], acceleration[kept], noise)
+        fit = fit_plant(family, thrust[kept], acceleration[kept], noise)
         misses = np.abs(fit.residuals)
         limit = max(OUTLIER * min(np.median(misses), tolerated), OUTLIER * sigma, CLOSE)
         if misses.max() <= limit and _rms(misses) <= tolerated:
@@ -176,33 +176,34 @@ def _check_force(thrust: Array, acceleration: Array, noise: float) -> Fit:
         if len(kept) < max(FEW, count * MAJORITY) or kept[-1] < count - FEW:
             raise _Unexplained("The changes of velocity do not follow the actions.")
     gravity, gain = fit.belief.mean
-    if not WEIGHTLESS < gravity < gain * MAX_THRUST:
+    if not WEIGHTLESS * family.gravity[0] < gravity < gain * family.max_thrust:
         raise _Unexplained(f"The log shows {fit.belief}, with which no craft can land.")
     return fit
 
 
-def _check_fuel(log: _Log) -> None:
+def _check_fuel(family: PlantFamily, log: _Log) -> None:
     """A gauge may be dead, noisy, coarse or in fractions. One that plainly counts another thrust
     than the actions command shows another engine, or actions on another scale."""
     thrust, burnt = log.commanded, log.burnt
     ratio = burnt @ thrust / max(thrust @ thrust, FINEST_NOISE)
     counts = burnt.min() >= 0 and _rms(burnt) > CLOSE * _rms(thrust)
-    if counts and (abs(ratio - 1) > 2 * CLOSE or _rms(burnt - thrust) > 1 / DT):
+    miss = _rms(burnt - thrust)
+    if counts and (abs(ratio - 1) > 2 * CLOSE or miss > COARSE * family.max_thrust):
         raise _Unexplained(
-            f"The fuel burnt is {_rms(burnt - thrust) * DT:.2g} a step away from what the actions "
-            f"command, taking −1 to 1 for a thrust of 0 to {MAX_THRUST:g}."
+            f"The fuel burnt is {miss * family.dt:.2g} a step away from what the actions "
+            f"command, taking −1 to 1 for a thrust of 0 to {family.max_thrust:g}."
         )
 
 
-def _check_without_gauge(log: _Log, fit: Fit) -> None:
+def _check_without_gauge(family: PlantFamily, log: _Log, fit: Fit) -> None:
     """Actions on another scale fit another plant just as well. So the rows must check each other
     closely, and the plant must be a likely one."""
     thrust, missing = log.commanded, "The fuel does not follow the actions"
-    if len(fit.residuals) <= FEW or thrust.std() < VARIED:
+    if len(fit.residuals) <= FEW or thrust.std() < VARIED * family.max_thrust:
         raise _Unexplained(f"{missing}, and the rows are too few or too alike to do without it.")
-    if _rms(fit.residuals) > max(TURBULENCE, 2 * acceleration_noise(fit.belief.noise)):
+    if _rms(fit.residuals) > max(TURBULENCE, 2 * fit.sigma):
         raise _Unexplained(f"{missing}, and neither do the changes of velocity.")
-    if not fit.belief.is_likely:
+    if not fit.belief.is_likely(family):
         raise _Unexplained(f"{missing}, which would mean {fit.belief}: far from the family.")
 
 

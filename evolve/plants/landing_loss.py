@@ -29,17 +29,15 @@ from evolve.plants.descents import (
     GAIN,
     GRAVITY,
     HEIGHT,
-    MAX_FLIGHT,
     STEP,
     THRUST,
     VELOCITY,
     simulate,
     touchdown,
 )
+from evolve.plants.family import PlantFamily
 from evolve.shapes import Array
 from lander_env.physics import (
-    DT,
-    MAX_THRUST,
     least_fuel,
 )
 
@@ -53,6 +51,7 @@ HUBER = 0.5  # m/s from the target speed, past which a miss counts in proportion
 class Descents(NamedTuple):
     """A task: to land one block of plants, whose tanks never run dry, softly and cheaply."""
 
+    family: PlantFamily
     plants: Array
     jitter: Array
     tape: Array
@@ -61,9 +60,9 @@ class Descents(NamedTuple):
 
 
 @allocating
-def as_descents(net: Net, plants: Array, jitter: Array) -> Descents:
-    tape = lane_blocks(MAX_FLIGHT + 2, net.nodes, plants)
-    return Descents(plants, jitter, tape, lane_rows(END_ROWS, plants), LANES)
+def as_descents(net: Net, family: PlantFamily, plants: Array, jitter: Array) -> Descents:
+    tape = lane_blocks(family.max_flight + 2, net.nodes, plants)
+    return Descents(family, plants, jitter, tape, lane_rows(END_ROWS, plants), LANES)
 
 
 @inline
@@ -83,12 +82,13 @@ def _mean_landing_loss(
     task: Descents, net: Net, genes: Array, wanted: Links | None, work: Work
 ) -> float:
     plants, end, gain = task.plants, task.end, row(task.plants, GAIN)
-    steps = simulate(net, genes, plants, task.jitter, task.tape, end)
+    max_thrust, dt = task.family.max_thrust, task.family.dt
+    steps = simulate(net, genes, task.family, plants, task.jitter, task.tape, end)
     h, v, thrust = row(end, HEIGHT), row(end, VELOCITY), row(end, THRUST)
     a, speed = touchdown(plants, end)
     # Counting fuel up to the instant of contact makes it smooth, so that hovering has a slope.
     rest = 2.0 * h / max(speed - v, AT_REST)
-    least = least_fuel(row(plants, ALTITUDE), row(plants, GRAVITY), gain, MAX_THRUST)
+    least = least_fuel(row(plants, ALTITUDE), row(plants, GRAVITY), gain, max_thrust)
     loss, by_speed, by_fuel = _landing_loss(speed, (row(end, BURNT) + thrust * rest) / least)
     if wanted is not None:
         by_burnt = by_fuel / least
@@ -101,11 +101,11 @@ def _mean_landing_loss(
         by_sensor = task.tape[0]
         for step in range(steps - 1, -1, -1):
             last, earlier = row(end, STEP) == step, row(end, STEP) > step
-            by_thrust = (gain * (by_v + by_h * (0.5 * DT)) + by_burnt) * DT
+            by_thrust = (gain * (by_v + by_h * (0.5 * dt)) + by_burnt) * dt
             by_thrust = where(last, last_by_thrust, where(earlier, by_thrust, 0.0))
-            put(work.d, net.first_output, by_thrust * (0.5 * MAX_THRUST * net.output_scales[0]))
+            put(work.d, net.first_output, by_thrust * (0.5 * max_thrust * net.output_scales[0]))
             put(by_sensor, 0, where(last, last_by_h, by_h))
-            put(by_sensor, 1, where(last, last_by_v, by_v + by_h * DT))
+            put(by_sensor, 1, where(last, last_by_v, by_v + by_h * dt))
             backward(net, genes, task.tape[step + 1], wanted, work, by_sensor)
             by_h, by_v = row(by_sensor, 0), row(by_sensor, 1)
         collect(wanted, work, 1.0 / LANES)
@@ -113,7 +113,9 @@ def _mean_landing_loss(
 
 
 @kernel
-def landing_gradient(net: Net, genes: Array, plants: Array, jitter: Array) -> tuple[float, Array]:
+def landing_gradient(
+    net: Net, genes: Array, family: PlantFamily, plants: Array, jitter: Array
+) -> tuple[float, Array]:
     """The mean landing loss on one block of plants, and its gradient by every weight."""
-    task, work = as_descents(net, plants, jitter), new_work(net, genes)
+    task, work = as_descents(net, family, plants, jitter), new_work(net, genes)
     return objective(task, net, genes, net.incoming, work), work.gradient

@@ -16,6 +16,7 @@ from evolve.net.scaling import Feature, Scaling
 from evolve.options import Options
 from evolve.pages.page import Page
 from evolve.plants import descents
+from evolve.plants.family import USUAL
 from evolve.plants.flights import Descent, descend
 from evolve.problems.base import Problem, SearchDefaults
 from evolve.seeds import RandomStream
@@ -76,7 +77,8 @@ class ClassicLander(Problem):
         count, genes = population.shape
         padded = population.take(np.arange(count + -count % LANES), axis=0, mode="clip")
         blocks = np.ascontiguousarray(padded.reshape(-1, LANES, genes).transpose(0, 2, 1))
-        return descents.touchdowns(template.net, blocks, _PLANT, _NO_NOISE)[:, 0, 0].ravel()[:count]
+        flown = descents.touchdowns(template.net, blocks, USUAL, _PLANT, _NO_NOISE)
+        return flown[:, 0, 0].ravel()[:count]
 
     def validate(self, genome: Genome) -> float:
         """The hardest touchdown under any rounding that was tried.
@@ -85,8 +87,12 @@ class ClassicLander(Problem):
         the net flies with its last bits changed and, where those could tell, as a file too.
         """
         lanes = genome.genes[None, :, None] * _LAST_BITS
-        hardest = float(descents.touchdowns(genome.net, lanes, _PLANT, _NO_NOISE)[0, 0, 0].max())
+        speeds = descents.touchdowns(genome.net, lanes, USUAL, _PLANT, _NO_NOISE)[0, 0, 0]
+        hardest = float(speeds.max())
         return hardest if hardest > GRAZING else max(hardest, descend_as_file(genome).speed)
+
+    def card_fields(self, winner: Genome) -> dict[str, Any]:
+        return {"dt": USUAL.dt}
 
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
         descent, rng, nearby = descend_file(model.runtime), RandomStream.TEST.rng(seed), {}
@@ -137,5 +143,7 @@ def descend_file(
 
 def descend_as_file(genome: Genome) -> Descent:
     inputs, outputs = ClassicLander.inputs, ClassicLander.outputs
-    card = Card(problem="lander-classic", inputs=inputs, outputs=outputs, learns_from=None)
+    card = Card(
+        problem="lander-classic", inputs=inputs, outputs=outputs, learns_from=None, dt=USUAL.dt
+    )
     return descend_file(Runtime(encode(genome, card), genome))

@@ -1,5 +1,5 @@
 """The lander family: its nets, its validation, and its part of the report."""
 
-from evolve.problems.lander.family import SCALING, Lander, LanderSettings
+from evolve.problems.lander.family import Lander, LanderSettings, scaling
 
-__all__ = ["SCALING", "Lander", "LanderSettings"]
+__all__ = ["Lander", "LanderSettings", "scaling"]

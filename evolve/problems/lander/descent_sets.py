@@ -12,6 +12,7 @@ from evolve.plants.descents import (
     PLANT_ROWS,
     set_plant,
 )
+from evolve.plants.family import PlantFamily
 from evolve.plants.landing_loss import landing_gradient
 from evolve.problems.base import Family
 from evolve.problems.task_sets import (
@@ -24,7 +25,6 @@ from evolve.problems.task_sets import (
 )
 from evolve.seeds import RandomStream
 from evolve.shapes import Array
-from lander_env.physics import FAMILY_ALTITUDE, FAMILY_ENGINE_GAIN, FAMILY_GRAVITY
 
 _NO_NOISE = np.zeros((2, LANES), np.float32)
 
@@ -34,28 +34,40 @@ class DescentSets(TaskSet):
 
     cycles = 30  # a cycle of descents costs a hundred of samples
 
+    def __init__(self, problem: Family, family: PlantFamily, members: Sequence[DataSets]) -> None:
+        super().__init__(problem, members)
+        self._family = family
+
     @classmethod
-    def drawn(cls, problem: Family, count: int | None) -> Self:
+    def drawn(cls, problem: Family, family: PlantFamily, count: int | None) -> Self:
         """A Latin hypercube, so that a few plants span the family."""
         rng, count = RandomStream.TRAINING.rng(0, 1), count or PAPER_PROBLEMS
-        spans = FAMILY_GRAVITY, FAMILY_ENGINE_GAIN
+        spans = family.gravity, family.engine_gain
         gravities, gains = (rng.permutation(np.linspace(*span, count)) for span in spans)
         blocks = np.zeros((count, 4, PLANT_ROWS, LANES), np.float32)
         for member, part, lane in np.ndindex(count, 4, LANES):
-            altitude = rng.uniform(*FAMILY_ALTITUDE)
-            set_plant(blocks[member, part], lane, altitude, gravities[member], gains[member], 0.0)
-        return cls(problem, [DataSets(*member) for member in blocks])
+            altitude = rng.uniform(*family.altitude)
+            set_plant(
+                family, blocks[member, part], lane, altitude, gravities[member], gains[member], 0.0
+            )
+        return cls(problem, family, [DataSets(*member) for member in blocks])
 
     def founder(self, rng: Rng, hidden: Sequence[int]) -> Genome:
         return with_step_size(self.problem.new_net(rng, hidden), STEP_SIZE)
 
     def learn(self, genome: Genome, member: DataSets, cycles: int) -> Array:
         return learn_descents(
-            genome.net, genome.genes, genome.plasticity, member.training, member.checking, cycles
+            genome.net,
+            genome.genes,
+            genome.plasticity,
+            self._family,
+            member.training,
+            member.checking,
+            cycles,
         )
 
     def error(self, genome: Genome, genes: Array, data: Array) -> float:
-        return landing_gradient(genome.net, genes, data, _NO_NOISE)[0]
+        return landing_gradient(genome.net, genes, self._family, data, _NO_NOISE)[0]
 
     def export(self, genome: Genome, phi: float, cycles: int) -> tuple[Genome, float]:
         return self._best([genome])

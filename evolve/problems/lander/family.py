@@ -1,26 +1,31 @@
 """The lander family: other gravities, engines and altitudes, each with barely enough fuel."""
 
 from collections.abc import Sequence
+from math import sqrt
 from typing import Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from evolve.adapt.lander_episodes import LanderEpisodes
 from evolve.adaptation import WINDOW
+from evolve.errors import InputError
 from evolve.kernels.jit import lane_rows
 from evolve.model import Model
 from evolve.net.genome import Genome
 from evolve.net.scaling import Feature, Scaling
+from evolve.options import EnvArguments
 from evolve.pages.page import Page
 from evolve.plants.descents import (
     PLANT_ROWS,
     new_jitter,
 )
+from evolve.plants.family import USUAL, PlantFamily, plant_family
 from evolve.plants.flights import (
     PLANTS,
     TRANSITIONS,
     Flight,
+    braking_descent,
     fly,
     summarise,
 )
@@ -35,26 +40,42 @@ from evolve.problems.task_sets import (
 from evolve.shapes import Array
 
 FIRST_STEP_SIZE = 0.006  # every weight learns, so each must move little
+SLOW = 2.0  # times the usual length of descents: worth a warning
 
-# Steep copies of altitude and velocity let the net see the last metres as well as the first
-# thousand. Fuel is left out: a net that reads the plant off its tank fails on any other tank.
-SCALING = Scaling(
-    [
-        Feature(0, 500.0, 1 / 500),
-        Feature(1, 0.0, 1 / 40),
-        Feature(0, 0.0, 1 / 100, squashed=True),
-        Feature(0, 0.0, 1 / 10, squashed=True),
-        Feature(1, 0.0, 1 / 8, squashed=True),
-    ],
-    output_offsets=[0.0],
-    output_scales=[1.0],
-    bounded=True,
-)
+
+def scaling(family: PlantFamily) -> Scaling:
+    """Steep copies of altitude and velocity let the net see the last metres as well as the first
+    thousand. Fuel is left out: a net that reads the plant off its tank fails on any other tank.
+
+    The plain features stretch with the family's descents. The steepest do not: a soft landing is
+    the same in every family.
+    """
+    higher = family.altitude[1] / USUAL.altitude[1]
+    faster = sqrt(higher * family.gravity[1] / USUAL.gravity[1])
+    return Scaling(
+        [
+            Feature(0, 500.0 * higher, 1 / (500 * higher)),
+            Feature(1, 0.0, 1 / (40 * faster)),
+            Feature(0, 0.0, 1 / (100 * sqrt(higher)), squashed=True),
+            Feature(0, 0.0, 1 / 10, squashed=True),
+            Feature(1, 0.0, 1 / 8, squashed=True),
+        ],
+        output_offsets=[0.0],
+        output_scales=[1.0],
+        bounded=True,
+    )
 
 
 class LanderSettings(FamilySettings):
     samples: int = Field(TRANSITIONS, ge=1, le=WINDOW)  # transitions, in the test
     plants: int = Field(PLANTS, ge=1, le=100_000)  # in the test
+    env: EnvArguments | None = None
+
+    @field_validator("env")
+    @classmethod
+    def _is_a_family(cls, env: dict[str, Any] | None) -> dict[str, Any] | None:
+        plant_family(env)
+        return env or None
 
 
 class _RuntimeUnit:
@@ -85,10 +106,34 @@ class Lander(Family):
 
     def __init__(self, name: str, settings: LanderSettings) -> None:
         super().__init__(name, settings)
-        self._validation = validation.draw(settings.samples)
+        self.family = plant_family(settings.env)
+        self._check_landings()
+        if (longer := self.family.max_flight / USUAL.max_flight) >= SLOW:
+            self.notes.append(
+                f"Descents take up to {longer:.2g} times the usual steps, and a run is that much "
+                "slower."
+            )
+        self._validation = validation.draw(self.family, settings.samples)
+
+    def _check_landings(self) -> None:
+        """The braking law is told the plant, so where it fails a net has little hope."""
+        corners = self.family.corners
+        hard = [plant for plant in corners if not braking_descent(self.family, **plant).soft]
+        if not hard:
+            return
+        example = ", ".join(f"{name} {value:g}" for name, value in hard[0].items())
+        finding = (
+            f"Steps of {self.family.dt:g} s are too coarse for this engine: even the braking law "
+            f"lands hard at {len(hard)} of the family's {len(corners)} corners, such as {example}. "
+            "Lower dt or max_thrust."
+        )
+        if len(hard) > len(corners) / 2:
+            raise InputError(finding)
+        self.notes.append(finding)
 
     def new_net(self, rng: np.random.Generator, hidden: Sequence[int] | None = None) -> Genome:
-        return SCALING.layered((9,) if hidden is None else hidden, rng, step_size=FIRST_STEP_SIZE)
+        layers = (9,) if hidden is None else hidden
+        return scaling(self.family).layered(layers, rng, step_size=FIRST_STEP_SIZE)
 
     def founder(
         self, rng: np.random.Generator, hidden: Sequence[int] | None = None, scale: float = 1.0
@@ -100,14 +145,20 @@ class Lander(Family):
     def episodes(self, genome: Genome, rng: np.random.Generator) -> LanderEpisodes:
         blocks = (lane_rows(PLANT_ROWS, genome.weights) for _ in LanderEpisodes._fields)
         return LanderEpisodes(
-            *(as_descents(genome.net, block, new_jitter(rng)) for block in blocks)
+            *(
+                as_descents(genome.net, self.family, block, new_jitter(self.family, rng))
+                for block in blocks
+            )
         )
 
     def task_set(self, count: int | None) -> TaskSet:
-        return DescentSets.drawn(self, count)
+        return DescentSets.drawn(self, self.family, count)
 
     def validate(self, genome: Genome) -> float:
         return validation.loss(genome, self._validation, self.settings.steps)
+
+    def card_fields(self, winner: Genome) -> dict[str, Any]:
+        return {"dt": self.family.dt}
 
     def flights(self, model: Model, seed: int = 0, **changes: Any) -> list[Flight]:
         """The test flights; `changes` are arguments of `fly`."""
@@ -116,6 +167,7 @@ class Lander(Family):
             "plants": settings.plants,
             "transitions": settings.samples,
             "steps": settings.steps,
+            "env": settings.env,
         }
         return fly(lambda _: _RuntimeUnit(model), seed=seed, **usual | changes)
 

@@ -3,21 +3,17 @@
 from evolve.model import Model
 from evolve.pages.descents import DRAWN_DESCENTS, descents_figure
 from evolve.pages.page import Page
-from evolve.plants.flights import descend, family_env, summarise
+from evolve.plants.flights import braking_descent, summarise
 from evolve.problems.lander.family import Lander
 from evolve.problems.lander.validation import NOISY_TRANSITIONS, TEST_NOISE
-from lander_env import BrakingController
 
 WORTHWHILE = 0.01  # the share of landings or of fuel that adaptation must gain to count as helping
 
 
 def add_findings(page: Page, problem: Lander, model: Model) -> None:
-    scores, env = model.card.scores, family_env()
+    scores = model.card.scores
     flights = problem.flights(model, plants=min(scores["plants"], DRAWN_DESCENTS))
-    ceiling = [
-        descend(env, BrakingController(f.plant["gravity"], f.plant["engine_gain"]), **f.plant)
-        for f in flights
-    ]
+    ceiling = [braking_descent(problem.family, **flight.plant) for flight in flights]
     before, after = scores["unadapted"], scores["adapted"]
     helps = after["soft"] > before["soft"] + WORTHWHILE or (
         after["soft"] >= before["soft"] > 0

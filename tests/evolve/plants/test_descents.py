@@ -7,6 +7,7 @@ from evolve.adapt.landers import new_jitter, set_plant
 from evolve.kernels.lanes import LANES
 from evolve.net.genome import Genome
 from evolve.plants import descents, landing_loss
+from evolve.plants.family import USUAL
 from evolve.plants.flights import descend
 from tests.nets import finite_differences, reference
 
@@ -23,14 +24,16 @@ def genome(lander_model):
 def random_plants(seed, noise=0.0):
     rng, plants = np.random.default_rng(seed), np.zeros((descents.PLANT_ROWS, LANES))
     for lane in range(LANES):
-        set_plant(plants, lane, *rng.uniform((500, 1, 0.6), (1500, 3.7, 1.6)), noise)
-    return plants, new_jitter(rng).astype(float)
+        set_plant(USUAL, plants, lane, *rng.uniform((500, 1, 0.6), (1500, 3.7, 1.6)), noise)
+    return plants, new_jitter(USUAL, rng).astype(float)
 
 
 def test_simulated_descents_are_those_of_the_env(genome):
     plants, jitter = random_plants(0)
     plants[descents.TANK], plants[descents.DEADLINE] = np.linspace(30, 200, LANES), 1_000
-    speeds, burnt = descents.touchdowns(genome.net, genome.genes[None], plants[None], jitter)[0, 0]
+    speeds, burnt = descents.touchdowns(
+        genome.net, genome.genes[None], USUAL, plants[None], jitter
+    )[0, 0]
     dry = np.isclose(burnt, plants[descents.TANK])
     assert 0 < dry.sum() < LANES
     env = lander_env.LanderEnv(dtype=np.float64)
@@ -46,13 +49,17 @@ def test_simulated_descents_are_those_of_the_env(genome):
 def test_the_gradient_through_time_matches_finite_differences(genome, noise):
     plants, jitter = random_plants(1, noise)
     rest, checked = genome.genes[len(genome.weights) :], 0
-    speeds = descents.touchdowns(genome.net, genome.genes[None], plants[None], jitter)[0, 0, 0]
+    speeds = descents.touchdowns(genome.net, genome.genes[None], USUAL, plants[None], jitter)[
+        0, 0, 0
+    ]
     for lane in np.flatnonzero(speeds > landing_loss.CRAWL)[:12]:
         one = np.repeat(plants[:, lane : lane + 1], LANES, axis=1)
         noises = np.repeat(jitter[:, lane : lane + 1], LANES, axis=1)
 
         def loss(weights, one=one, noises=noises):
-            return landing_loss.landing_gradient(genome.net, np.append(weights, rest), one, noises)
+            return landing_loss.landing_gradient(
+                genome.net, np.append(weights, rest), USUAL, one, noises
+            )
 
         expected = finite_differences(lambda w, loss=loss: loss(w)[0], genome.weights, 1e-8)
         gradient = loss(genome.weights)[1]

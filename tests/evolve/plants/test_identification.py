@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from evolve import Controller
+from evolve.plants.family import USUAL
 from evolve.plants.flights import descend, family_env, probe
 from evolve.plants.identification import identify
 
@@ -18,7 +19,7 @@ def transitions(count, noise=0.0, seed=0, settings=None, **changes):
 
 
 def belief(rows):
-    found = identify(rows)
+    found = identify(USUAL, rows)
     assert found.health != "unexplained", found.reason
     return found.belief
 
@@ -37,12 +38,15 @@ def test_a_dry_tank_or_a_touchdown_does_not_mislead(changes):
 def test_a_pair_that_spans_a_reset_is_ignored():
     rows = transitions(9)
     rows[4, 4:] = [700.0, 0.0, 100.0]
-    assert identify(rows).ignored == 1
+    assert identify(USUAL, rows).ignored == 1
     np.testing.assert_allclose(belief(rows).mean, [3.1, 0.8], atol=1e-3)
 
 
 def test_free_fall_disagrees_with_nothing_and_tells_too_little():
-    assert identify(np.array([[1000, 0, 100, -1, 1000 - 3 / 8, -1.5, 100]]))[:2] == (None, "ok")
+    assert identify(USUAL, np.array([[1000, 0, 100, -1, 1000 - 3 / 8, -1.5, 100]]))[:2] == (
+        None,
+        "ok",
+    )
 
 
 def test_the_belief_is_honest_about_noise():
@@ -54,7 +58,7 @@ def test_the_belief_is_honest_about_noise():
 
 def test_after_an_engine_fault_the_new_gain_counts():
     rows = transitions(30, fault_time=13.0, fault_gain=0.75)
-    assert identify(rows).health == "changed"
+    assert identify(USUAL, rows).health == "changed"
     np.testing.assert_allclose(belief(rows).mean, [3.1, 0.6], atol=1e-3)
 
 
@@ -119,7 +123,7 @@ def some_wrong_actions(rows):
     ],
 )
 def test_the_rows_that_fit_give_the_plant(change, health, ignored):
-    found = identify(change(transitions(20, fuel=500.0)))
+    found = identify(USUAL, change(transitions(20, fuel=500.0)))
     assert (found.health, found.ignored) == (health, ignored)
     np.testing.assert_allclose(found.belief.mean, [3.1, 0.8], atol=1e-3)
 
@@ -128,7 +132,7 @@ def test_the_rows_that_fit_give_the_plant(change, health, ignored):
 def test_a_sound_flight_is_healthy_at_every_step(noise):
     for seed in range(10):
         rows = transitions(12, noise, seed)
-        assert {identify(rows[:count]).health for count in range(1, 13)} == {"ok"}
+        assert {identify(USUAL, rows[:count]).health for count in range(1, 13)} == {"ok"}
 
 
 def test_a_log_that_says_little_costs_no_landings(lander_model):
