@@ -5,6 +5,7 @@ python examples/fly_onnx.py runs/lander/model.onnx
 """
 
 import argparse
+import json
 import os
 from pathlib import Path
 from statistics import median
@@ -24,10 +25,13 @@ if not args.model.is_file():
     parser.error(f"{args.model} is not a file")
 
 session = onnxruntime.InferenceSession(args.model)
+settings = json.loads(session.get_modelmeta().custom_metadata_map.get("quickstudy.settings", "{}"))
 env = gymnasium.make(
     f"lander_env:{args.env}",
+    max_episode_steps=-1,  # a small dt needs more than the usual limit, and the tank ends a flight
     dtype="float64" if session.get_inputs()[0].type == "tensor(double)" else "float32",
     render_mode="human" if args.watch else None,
+    **settings.get("env", {}),  # as it was evolved
 )
 
 speeds = []

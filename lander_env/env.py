@@ -68,7 +68,8 @@ class LanderEnv(gymnasium.Env[Array, Array]):
         fault_gain=1.0    the factor on the gain from then on
 
     These hold for the env's life: max_thrust=10, dt=0.5, sensor_noise=0, dtype=np.float32 (or
-    np.float64, for both spaces) and render_mode=None ("rgb_array" or "human").
+    np.float64, for both spaces) and render_mode=None ("rgb_array" or "human"). `dt` is also an
+    attribute.
     """
 
     metadata = METADATA

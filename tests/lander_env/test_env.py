@@ -20,6 +20,11 @@ FAMILY = "LunarLander-1D-Family-v0"
 ROUGH = {"sensor_noise": 0.1, "fault_time": (1, 5), "fault_gain": (0.5, 1)}
 
 
+def test_both_envs_tell_their_step():
+    assert LanderEnv().dt == 0.5
+    assert gymnasium.make_vec(FAMILY, 2, dt=0.1).unwrapped.dt == 0.1
+
+
 @pytest.mark.parametrize("settings", [{}, ROUGH | {"dtype": np.float64}])
 def test_gymnasiums_checker_passes(env_id, settings):
     check_env(gymnasium.make(env_id, **settings).unwrapped)

@@ -41,6 +41,14 @@ def test_fly_onnx_flies_the_files_policy(tmp_path, descend, dtype):
     assert output == f"{soft} of 2 descents landed under 1 m/s (median {speed:.3g} m/s)\n"
 
 
+def test_fly_onnx_makes_the_env_that_the_file_records(tmp_path, lander_model):
+    model = onnx.load(lander_model)
+    helper.set_model_props(model, {"quickstudy.settings": '{"env": {"altitude": 0.001}}'})
+    onnx.save(model, tmp_path / "model.onnx")
+    output = run("fly_onnx.py", tmp_path / "model.onnx", "--episodes", "2")
+    assert output != run("fly_onnx.py", lander_model, "--episodes", "2")
+
+
 def test_record_descent_ends_on_a_soft_landing(tmp_path):
     run("record_descent.py", tmp_path / "descent.gif")
     with Image.open(tmp_path / "descent.gif") as gif:

@@ -7,9 +7,13 @@ from evolve.adapt.landers import new_jitter, set_plant
 from evolve.kernels.lanes import LANES
 from evolve.net.genome import Genome
 from evolve.plants import descents, landing_loss
-from evolve.plants.family import USUAL
+from evolve.plants.family import USUAL, plant_family
 from evolve.plants.flights import descend
 from tests.nets import finite_differences, reference
+
+each_family = pytest.mark.parametrize(
+    "family", [USUAL, plant_family({"dt": 0.3, "max_thrust": 12})], ids=["usual", "other"]
+)
 
 
 @pytest.fixture(scope="module")
@@ -21,35 +25,37 @@ def genome(lander_model):
     return Genome(**fields | {name: fields[name].astype(float) for name in singles})
 
 
-def random_plants(seed, noise=0.0):
+def random_plants(family, seed, noise=0.0):
     rng, plants = np.random.default_rng(seed), np.zeros((descents.PLANT_ROWS, LANES))
     for lane in range(LANES):
-        set_plant(USUAL, plants, lane, *rng.uniform((500, 1, 0.6), (1500, 3.7, 1.6)), noise)
-    return plants, new_jitter(USUAL, rng).astype(float)
+        set_plant(family, plants, lane, *rng.uniform((500, 1, 0.6), (1500, 3.7, 1.6)), noise)
+    return plants, new_jitter(family, rng).astype(float)
 
 
-def test_simulated_descents_are_those_of_the_env(genome):
-    plants, jitter = random_plants(0)
+@each_family
+def test_simulated_descents_are_those_of_the_env(genome, family):
+    plants, jitter = random_plants(family, 0)
     plants[descents.TANK], plants[descents.DEADLINE] = np.linspace(30, 200, LANES), 1_000
     speeds, burnt = descents.touchdowns(
-        genome.net, genome.genes[None], USUAL, plants[None], jitter
+        genome.net, genome.genes[None], family, plants[None], jitter
     )[0, 0]
     dry = np.isclose(burnt, plants[descents.TANK])
     assert 0 < dry.sum() < LANES
-    env = lander_env.LanderEnv(dtype=np.float64)
+    env = lander_env.LanderEnv(dtype=np.float64, **family.env)
     for lane, (altitude, gravity, gain, fuel, *_) in enumerate(plants.T):
         plant = {"altitude": altitude, "gravity": gravity, "engine_gain": gain, "fuel": fuel}
         descent = descend(env, lambda seen: reference(genome, seen[None])[0], **plant)
-        least = lander_env.physics.least_fuel(altitude, gravity, gain, 10.0)
+        least = lander_env.physics.least_fuel(altitude, gravity, gain, family.max_thrust)
         assert descent.speed == pytest.approx(speeds[lane], rel=1e-4)
         assert descent.fuel * least == pytest.approx(burnt[lane], rel=1e-6)
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.1])
-def test_the_gradient_through_time_matches_finite_differences(genome, noise):
-    plants, jitter = random_plants(1, noise)
+@each_family
+def test_the_gradient_through_time_matches_finite_differences(genome, family, noise):
+    plants, jitter = random_plants(family, 1, noise)
     rest, checked = genome.genes[len(genome.weights) :], 0
-    speeds = descents.touchdowns(genome.net, genome.genes[None], USUAL, plants[None], jitter)[
+    speeds = descents.touchdowns(genome.net, genome.genes[None], family, plants[None], jitter)[
         0, 0, 0
     ]
     for lane in np.flatnonzero(speeds > landing_loss.CRAWL)[:12]:
@@ -58,7 +64,7 @@ def test_the_gradient_through_time_matches_finite_differences(genome, noise):
 
         def loss(weights, one=one, noises=noises):
             return landing_loss.landing_gradient(
-                genome.net, np.append(weights, rest), USUAL, one, noises
+                genome.net, np.append(weights, rest), family, one, noises
             )
 
         expected = finite_differences(lambda w, loss=loss: loss(w)[0], genome.weights, 1e-8)
