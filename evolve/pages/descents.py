@@ -49,7 +49,7 @@ def descents_figure(groups: Mapping[str, Sequence[Descent]]) -> Figure:
 
 def _altitude_ticks(top: float) -> list[float]:
     """Round numbers that are about evenly spaced on a square-root scale."""
-    return sorted({float(f"{height:.1g}") for height in top * np.linspace(0, 0.8, 6) ** 2})
+    return sorted({float(f"{height:.1g}") for height in top * np.linspace(0, 0.9, 5) ** 2})
 
 
 def descent_figure(descent: Descent) -> Figure:
