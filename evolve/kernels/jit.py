@@ -91,7 +91,7 @@ def copy(source: Array, target: Array) -> None:
 @contextmanager
 def announce_compiling(tell: Callable[[str], None]) -> Iterator[None]:
     """Say once, if a kernel is not in the cache, why the start is slow."""
-    messages = ["Compiling for this processor. That takes up to a minute, once."]
+    messages = ["Compiling for this processor. That takes a minute or two, once."]
 
     def on_start(self: Any, compilation: Any) -> None:
         if messages and compilation.data["dispatcher"].targetoptions.get("nogil"):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evolve.kernels.jit import inline, kernel, lane_blocks, lane_rows, routine
-from evolve.kernels.lanes import LANES, put, row, total, where, zero
+from evolve.kernels.lanes import LANES, Lanes, put, row, total, where, zero
 from evolve.net.adam import Trainee, descend, new_trainee
 from evolve.net.genome import Links, Net
 from evolve.net.passes import Work, head, new_work, scheduled, squash, through_feature
@@ -25,6 +25,7 @@ from evolve.plants.rollouts import (
     ENDING,
     INFORMS,
     NOISES,
+    RECALLS,
     RECORD,
     Episodes,
     Starts,
@@ -40,17 +41,16 @@ RESTARTED = 0.4  # the share of live lanes that start anew after a batch
 # The shares of new lanes that know their plant already, and whose units get no transitions.
 KNOWING, WITHHELD = 0.25, 0.25
 CLIP, FORGETTING = 4.0, 0.002  # a lane's derivative counts for at most so many typical ones
-SATURATED = 3.0  # past this the tanh has no gradient left, so the policy is drawn back
+SATURATED, PULL = 3.0, 1e-3  # past this the tanh has no gradient left, so the policy is drawn back
+LEAK = 0.3  # the tanh's least slope toward its middle, so that a wrong saturated action can turn
 CRITIC_EVERY = 4  # steps; its targets are nearly the same in between
 
 
 class Schedule(NamedTuple):
     batches: int
     rate: float
-    critic_rate: float
-    damping: float  # λ
-    trust: float  # the weight of the critic's gradient
-    withheld: float
+    damping: float = 0.93  # λ
+    withheld: float = 0.4  # the weight of an episode without transitions, beside 1 for the others
 
 
 class _Adjoints(NamedTuple):
@@ -108,38 +108,36 @@ def _through_policy(
         by_sum = -row(back.by_next, view.size + k) * row(record, RECORD + view.action + k)
         if net.bounded:
             action = squash(value, -1.0)
-            by_sum *= 1.0 - action * action
+            slope = 1.0 - action * action
+            by_sum *= where(by_sum * value > 0.0, max(slope, LEAK), slope)
         excess = value - min(max(value, -SATURATED), SATURATED)
-        by_sum += row(record, ALIVE_BEFORE) * min(max(excess, -1.0), 1.0) * (1e-3 * back.typical[0])
+        by_sum += row(record, ALIVE_BEFORE) * min(max(excess, -1.0), 1.0) * (PULL * back.typical[0])
         put(d, first, by_sum)
         for j in range(1, net.gains + 1):
             put(d, first + j, by_sum * row(y, j))
             through_feature(net, policy.genes, y, j, by_sum * row(y, first + j), by_inputs)
     run_back(net, policy.genes, y, net.incoming, policy.work, by_inputs)
-    recalls, size = row(y, _flag_node(net, view.flag)), zero(y)
     for column in range(view.flag):
-        own = row(by_inputs, column) * (recalls if column >= view.observations else zero(y) + 1.0)
+        own = row(by_inputs, column)
+        if column >= view.observations:
+            own *= row(record, RECALLS)
         put(back.by_next, column, row(back.by_next, column) - own)
-        scaled = row(back.by_next, column) * back.scales[column]
-        size += scaled * scaled
-    size = sqrt(size)
-    limit = CLIP * back.typical[0]
-    for column in range(view.flag):
-        put(
-            back.by_next, column, where(size > limit, limit / size, 1.0) * row(back.by_next, column)
-        )
-    alive = total(row(record, ALIVE_BEFORE))
-    back.typical[0] += (
-        FORGETTING * (total(where(size < limit, size, limit)) - alive * back.typical[0]) / LANES
-    )
 
 
 @inline
-def _flag_node(net: Net, flag: int) -> int:
-    for feature in range(len(net.columns)):
-        if net.columns[feature] == flag:
-            return 1 + feature
-    return 0
+def _clip(back: _Adjoints, columns: int, alive: Lanes) -> None:
+    """Keep a lane that runs away from drowning out the others."""
+    size, limit = zero(back.by_next), CLIP * back.typical[0]
+    for column in range(columns):
+        scaled = row(back.by_next, column) * back.scales[column]
+        size += scaled * scaled
+    size = sqrt(size)
+    for column in range(columns):
+        put(
+            back.by_next, column, where(size > limit, limit / size, 1.0) * row(back.by_next, column)
+        )
+    excess = where(size < limit, size, limit) - alive * back.typical[0]
+    back.typical[0] += FORGETTING * total(excess) / LANES
 
 
 @routine
@@ -177,7 +175,7 @@ def _back_propagate(
         alive *= weight
         for column in range(len(by_next)):
             put(by_next, column, row(by_next, column) * (DISCOUNT * damping))
-        by_value = alive * (1.0 - ending) * (DISCOUNT * (1.0 - damping) * unit * schedule.trust)
+        by_value = alive * (1.0 - ending) * (DISCOUNT * (1.0 - damping) * unit)
         put(critic.work.d, value_node, by_value)
         run_back(critic.net, critic.genes, y, back.none, critic.work, by_next)
         d, stake = back.outcome.d, row(record, EARNED_LAST) - following
@@ -189,6 +187,7 @@ def _back_propagate(
         )
         _through_plant(world, lanes, tape, t, back)
         _through_policy(world, policy, tape.policy[t], record, back)
+        _clip(back, world.layout.flag, row(record, ALIVE_BEFORE))
 
 
 @kernel
@@ -236,7 +235,7 @@ def train_policy(
             run_net(critic.net, critic.genes, lanes.state, back.critic[t])
         _back_propagate(world, policy, critic, lanes, tape, back, schedule)
         descend(policy, schedule.rate, count, schedule.batches)
-        descend(critic, schedule.critic_rate, count, schedule.batches)
+        descend(critic, schedule.rate, count, schedule.batches)
         for gene in fixed:
             policy.genes[gene] = policy_genes[gene]
     return policy.genes, critic.genes

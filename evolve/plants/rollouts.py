@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evolve.kernels.jit import allocating, inline, kernel, lane_blocks, lane_rows, routine
-from evolve.kernels.lanes import LANES, anywhere, put, row, total, where, zero
+from evolve.kernels.lanes import LANES, Lanes, anywhere, put, row, total, where, zero
 from evolve.net.genome import Net
 from evolve.net.passes import expected, head, noise_of, squash
 from evolve.plants.outcomes import ENDS, LAST_REWARD, REWARD
@@ -21,10 +21,11 @@ from evolve.plants.tracking import (
 from evolve.plants.view import LINKED, View
 from evolve.shapes import Array
 
-# The rows of `Lanes.counts`. A lane that INFORMS its unit gives it every transition.
+# The rows of `Episodes.counts`. A lane that INFORMS its unit gives it every transition.
 STEP, LEARNT, INFORMS, ALIVE, COUNTS = range(5)
-# The rows of a step's record. ALIVE_BEFORE is the probability that the episode has come so far.
-ALIVE_BEFORE, EARNED, EARNED_LAST, ENDING, RECORD = range(5)
+# The rows of a step's record. ALIVE_BEFORE is the probability that the episode has come so far, and
+# RECALLS is 1 where the policy saw the last transition.
+ALIVE_BEFORE, RECALLS, EARNED, EARNED_LAST, ENDING, RECORD = range(6)
 NOISES = 4_096  # rows of Gaussian numbers, drawn once
 
 
@@ -118,16 +119,14 @@ def begin(
 
 
 @inline
-def _show_policy(world: World, lanes: Episodes) -> None:
+def _show_policy(world: World, lanes: Episodes, record: Array) -> None:
     view, (state, inputs, counts, belief, _) = world.layout, lanes
     recalls = where(row(counts, LEARNT) > 0.0, row(counts, INFORMS), 0.0)
-    recalls *= max(row(state, view.flag), 0.0)
-    for column in range(view.size):
-        put(
-            inputs,
-            column,
-            row(state, column) * (recalls if column >= view.observations else zero(state) + 1.0),
-        )
+    put(record, RECALLS, recalls * max(row(state, view.flag), 0.0))
+    for column in range(view.observations):
+        put(inputs, column, row(state, column))
+    for column in range(view.observations, view.size):
+        put(inputs, column, row(state, column) * row(record, RECALLS))
     for k in range(view.actions):
         put(inputs, view.size + k, probing(row(counts, LEARNT), k, world.probe))
     for j in range(view.contexts):
@@ -136,7 +135,7 @@ def _show_policy(world: World, lanes: Episodes) -> None:
 
 
 @inline
-def _move(world: World, state: Array, record: Array, column: int, value: Array) -> None:
+def _move(world: World, state: Array, record: Array, column: int, value: Lanes) -> None:
     held = min(max(value, world.lowest[column]), world.highest[column])
     put(state, column, held)
     put(record, RECORD + column, where(held == value, 1.0, zero(state)))
@@ -149,7 +148,7 @@ def step(
     """Advance every lane, and leave what happened at place `t` of the tape. `draw` is random."""
     view, net, (state, inputs, counts, belief, noise) = world.layout, world.dynamics, lanes
     y, record, plant = tape.dynamics[t], tape.records[t], state[view.size :]
-    _show_policy(world, lanes)
+    _show_policy(world, lanes, record)
     run_net(policy, genes, inputs, tape.policy[t])
     for column in range(view.size):
         put(inputs, column, row(state, column))

@@ -1,8 +1,6 @@
 """A generation's training: the dynamics and the outcomes on real transitions, then the policy on
 imagined ones."""
 
-import json
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -21,12 +19,10 @@ from evolve.plants.view import View
 from evolve.problems.gym.transitions import Replay, Transitions
 from evolve.shapes import Array
 
-K = json.loads(os.environ.get("K", "{}")).get
-
 # Batches in a generation, and Adam's rate in the first.
-DYNAMICS_BATCHES, DYNAMICS_RATE = K("db", 16_000), K("dr", 0.004)
-OUTCOME_BATCHES, OUTCOME_RATE = K("ob", 20_000), K("or", 0.01)
-POLICY_BATCHES, POLICY_RATE = K("pb", 6_000), K("pr", 0.003)
+DYNAMICS_BATCHES, DYNAMICS_RATE = 16_000, 0.006
+OUTCOME_BATCHES, OUTCOME_RATE = 20_000, 0.01
+POLICY_BATCHES, POLICY_RATE = 9_000, 0.002
 ANNEALING = (1.0, 0.25)  # of the dynamics' rate, each for an equal part of the batches
 SUPPORT, VARIED, EPISODES, CLIP = 12, 0.8, 4, 3.0  # of their meta-training
 UNLINKED = 0.05, 0.5  # the shares of later and of first rows that they learn without a past
@@ -151,10 +147,7 @@ def _fit_policy(
     starts, count = _starts(policy, table, replay), len(table.steps)
     recent = np.arange(max(0, count - RECENT), count)
     firsts = rng.choice(table.spans[:, 0], round(len(recent) * AT_FIRST / (1 - AT_FIRST)))
-    rate = POLICY_RATE * pace
-    schedule = Schedule(
-        _scaled(POLICY_BATCHES, effort), rate, rate, K("lam", 0.93), K("trust", 1.0), K("wh", 0.3)
-    )
+    schedule = Schedule(_scaled(POLICY_BATCHES, effort), POLICY_RATE * pace)
     genes = train_policy(
         _world(nets, table, limit),
         policy.net,

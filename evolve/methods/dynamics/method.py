@@ -26,13 +26,11 @@ from evolve.problems.gym.transitions import Transitions
 from evolve.seeds import RandomStream
 from evolve.shapes import Array
 
-GENERATIONS, OFFSPRING = fitting.K("G", 8), 2
+GENERATIONS, OFFSPRING = 8, 2
 STEPS, RANDOM_STEPS = 185_000, 14_000  # of the env: in all, and for the first generation
 LONGEST = 250  # a longer time limit raises both in proportion
 HEAT = 0.25  # the share of the validation episodes that choose between the offspring
-SLOWING = fitting.K(
-    "slow", 0.5
-)  # by which each generation lengthens the time that Adam's rates are divided by
+SLOWING = 0.7  # Adam's rates fall as 1 / (1 + SLOWING · generation)
 MOST_KEPT = 400_000  # transitions
 WIDEST = 48  # observations and actions: wider nets are over the limits of a genome
 # Imagined returns may miss the real ones by this share of their σ, plus this share of their mean.

@@ -67,7 +67,7 @@ def test_the_policy_climbs_the_finite_differences_of_its_imagined_return(random_
     nudges = 0.01 * np.eye(len(policy.genes), dtype=np.float32)[: len(policy.weights)]
     slopes = np.array([earned(policy.genes + d) - earned(policy.genes - d) for d in nudges])
     # Adam's first step is the gradient's sign, and the last has a rate of 0.
-    schedule = Schedule(2, rate=0.1, critic_rate=0.0, damping=1.0, trust=0.0, withheld=0.0)
+    schedule = Schedule(2, rate=0.1, damping=1.0, withheld=0.0)
     nets = policy.net, policy.genes, first[:0], critic.net, 0 * critic.genes
     unclipped, rng = np.full(view.size, 1e-9), np.random.default_rng(0)
     genes, _ = train_policy(world, *nets, starts, first, unclipped, schedule, rng)
