@@ -58,11 +58,13 @@ def scores(model: Model, played: Played, unadapted: Played = ()) -> dict[str, An
     }
     if not unadapted:
         return found
-    others, (errors, _, changes) = returns(unadapted), one_step_errors(model, played)
+    assert model.genome.dynamics
+    others, errors = returns(unadapted), one_step_errors(model, played)[0]
+    errors /= model.genome.dynamics.genome.output_scales
     return found | {
         "unadapted_return": float(others.mean()),
         "adaptation_pays": pays(own, others),
-        "one_step_error": float(np.sqrt(np.mean((errors / np.where(changes, changes, 1)) ** 2))),
+        "one_step_error": float(np.sqrt(np.mean(errors**2))),
     }
 
 
