@@ -77,7 +77,9 @@ class Model:
         return {
             "features": len(genome.columns),
             "contexts": neurons[0],
-            "linear_contexts": genome.linear_contexts,
+            "linear_contexts": (
+                genome.dynamics.genome if genome.dynamics else genome
+            ).linear_contexts,
             "layers": neurons[1:],
             "weights": self.weights,
             "plastic_weights": len(genome.plasticity.step_sizes),

@@ -65,8 +65,8 @@ class Adapter(Protocol):
     def spread(self, genes: Array, x: Array) -> Array:
         """The terms of a unit's measurements at `x`, as `evolve.adapt.spread.spreads` has them."""
         raise InputError(
-            "this model has no error bars: they need linear contexts, which the method plastic "
-            "gives to tables and sampled families"
+            "this model has no error bars: its outputs need linear contexts, which the method "
+            "plastic gives to tables and sampled families"
         )
 
     def warm_up(self, x: Array) -> None:

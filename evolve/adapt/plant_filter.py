@@ -1,8 +1,9 @@
 """A unit's belief about its plant, advanced one transition at a time.
 
 Each transition is tried both on the belief so far and on a new one. Page's CUSUM test of the
-surprises tells when the old one has stopped applying. If the new one then explains the transition,
-the plant has changed, and if not the transition is ignored.
+surprises tells when the old one has stopped applying. If the new one then explains the transition
+it takes over, and if not the transition is ignored. A wild reading looks just like a change of
+plant at first, so the old belief is tried once more, a few transitions later.
 """
 
 from math import sqrt
@@ -14,23 +15,29 @@ from evolve.adaptation import WINDOW
 from evolve.kernels.jit import allocating, copy, inline, kernel, lane_rows, routine
 from evolve.kernels.lanes import Lanes, put, zero
 from evolve.net.genome import Net
-from evolve.plants.tracking import Filter, new_filter, probing, run_net, share_known, track
+from evolve.plants.tracking import Filter, forget, new_filter, probing, run_net, share_known, track
 from evolve.plants.view import View
 from evolve.shapes import Array
 
 # Of the CUSUM, in variances. One Gaussian miss in ten million raises an alarm.
 DRIFT, ALARM = 5.0, 25.0
 STRIKES, CALM = 4, 8  # so many alarms, with never so many calm rows between, are no change of plant
+SPOILT = 3  # transitions, by one wild reading: it ends one, starts one, and is in the past of one
+SETTLED = (
+    32  # a belief that leaves the family after more rows has followed a drift, and starts anew
+)
 DOUBT = 3.0  # a belief is outside the family only if it is so by this many σ
 FAR = 1e4  # in σ of an input. Nothing beyond is learnt, so no belief overflows.
 MOST_ROWS = 256  # of a window: the belief needs none, and a new model needs no more
 LATEST = 4  # one row in so many of a window is among the latest, whatever it told
 IGNORED = -1.0  # the worth of such a row
 
-# A unit's counters. CHANGED counts down the rows for which a change is still reported.
-SEEN, LEARNT, CUSUM, STRUCK, CALMED, CHANGED, VERDICT, BEFORE, AFTER, COUNTERS = range(10)
+# A unit's counters. CHANGED counts down the rows for which a change is still reported, and PENDING
+# those until the old belief's trial. HAD_LEARNT is that belief's LEARNT.
+SEEN, LEARNT, HAD_LEARNT, CUSUM, STRUCK, CALMED, PENDING, CHANGED, VERDICT = range(9)
+BEFORE, AFTER, COUNTERS = range(9, 12)
 EXPLAINED, SURPRISING, OUTSIDE = range(3)  # the verdicts
-GOES_ON, ANEW, UNADAPTED = range(3)  # the lanes
+GOES_ON, OLD, ANEW, UNADAPTED = range(4)  # the lanes
 
 
 class Tracker(NamedTuple):
@@ -50,21 +57,23 @@ class Belief(NamedTuple):
     first observation, and its worth."""
 
     shown: Array  # to the policy: the observation at which it recalls, then its other inputs
-    mean: Array
-    root: Array
+    current: Array  # the contexts' mean, then their covariance's root
+    old: Array  # the same, from before the latest new start
     past: Array  # the latest change and action, and 1 if they can be trusted
     counters: Array
 
 
 @allocating
 def split(view: View, belief: Array) -> Belief:
-    mean = view.size + view.actions + view.contexts + 1
-    root = mean + view.contexts
-    past, counters = root + view.contexts**2, len(belief) - COUNTERS
+    current, size = (
+        view.size + view.actions + view.contexts + 1,
+        view.contexts * (view.contexts + 1),
+    )
+    old, past, counters = current + size, current + 2 * size, len(belief) - COUNTERS
     return Belief(
-        belief[:mean],
-        belief[mean:root],
-        belief[root:past],
+        belief[:current],
+        belief[current:old],
+        belief[old:past],
         belief[past:counters],
         belief[counters:],
     )
@@ -72,10 +81,9 @@ def split(view: View, belief: Array) -> Belief:
 
 def new_belief(view: View) -> Array:
     """Of a unit that has seen no transition."""
-    before, after = view.memory.sum() + view.contexts, view.observations + view.actions + 1
-    return np.concatenate(
-        [np.zeros(before), np.eye(view.contexts).flat, np.zeros(after + COUNTERS)]
-    )
+    prior = np.append(np.zeros(view.contexts), np.eye(view.contexts))
+    rest = np.zeros(view.observations + view.actions + 1 + COUNTERS)
+    return np.concatenate([np.zeros(view.memory.sum()), prior, prior, rest])
 
 
 @inline
@@ -90,7 +98,7 @@ def _action(tracker: Tracker, k: int, given: float) -> float:
 def _try(
     tracker: Tracker, own: Belief, new: Array, inputs: Array, y: Array, lanes: Filter
 ) -> Lanes:
-    """Learn the row `new` in each of the three lanes. Returns how much it told them."""
+    """Learn the row `new` in each lane. Returns how much it told them."""
     view, net = tracker.layout, tracker.net
     width, size = view.observations, view.contexts
     past = 2 * width + view.actions
@@ -107,12 +115,10 @@ def _try(
     put(inputs, view.flag, linked)
     for column in range(width, view.size):
         inputs[column, ANEW] = 0.0  # the last change may have been the old plant's
-    for i in range(size):
-        put(lanes.mean, i, 0.0)
-        lanes.mean[i, GOES_ON] = own.mean[i]
-        for j in range(size):
-            put(lanes.root, i * size + j, 1.0 * (i == j))
-            lanes.root[i * size + j, GOES_ON] = own.root[i * size + j]
+    forget(lanes, zero(y) == 0.0)
+    for lane, belief in ((GOES_ON, own.current), (OLD, own.old)):
+        copy(belief[:size], lanes.mean[:, lane])
+        copy(belief[size:], lanes.root[:, lane])
     run_net(net, tracker.genes, inputs, y)
     return track(net, y, lanes, zero(y) + 1.0)
 
@@ -145,26 +151,43 @@ def _is_outside(tracker: Tracker, lanes: Filter, lane: int) -> bool:
     return False
 
 
-@routine
-def _judge(tracker: Tracker, own: Belief, lanes: Filter, y: Array) -> int:
-    """Take over the belief of the lane that explains the row, and return that lane, or −1."""
-    counters, lane = own.counters, GOES_ON
-    counters[SEEN] += 1.0
-    counters[CHANGED] = max(counters[CHANGED] - 1.0, 0.0)
+@inline
+def _choose(tracker: Tracker, own: Belief, lanes: Filter, y: Array) -> int:
+    """The lane that explains the row, or −1."""
+    counters = own.counters
+    if counters[PENDING] == 1.0 and _surprise(tracker, lanes, y, OLD) < DRIFT:
+        counters[CUSUM] = counters[STRUCK] = 0.0
+        counters[LEARNT] = counters[HAD_LEARNT]
+        return OLD
     counters[CUSUM] = max(counters[CUSUM] + _surprise(tracker, lanes, y, GOES_ON) - DRIFT, 0.0)
-    counters[CALMED] += 1.0
-    if counters[CUSUM] > ALARM:
-        counters[CUSUM], counters[CALMED], counters[STRUCK] = 0.0, 0.0, counters[STRUCK] + 1.0
-        fits = _surprise(tracker, lanes, y, ANEW) < ALARM and not _is_outside(tracker, lanes, ANEW)
-        lane = ANEW if fits and counters[LEARNT] else -1
-    if counters[CALMED] >= CALM:
-        counters[STRUCK] = 0.0
-    if lane == ANEW:
-        counters[LEARNT], counters[CHANGED] = 0.0, WINDOW
+    drifted = counters[LEARNT] > SETTLED and _is_outside(tracker, lanes, GOES_ON)
+    if counters[CUSUM] <= ALARM and not drifted:
+        counters[CALMED] += 1.0
+        counters[STRUCK] *= counters[CALMED] < CALM
+        return GOES_ON
+    counters[CUSUM] = counters[CALMED] = 0.0
+    counters[STRUCK] += STRIKES if counters[VERDICT] == OUTSIDE else 1.0
+    fits = _surprise(tracker, lanes, y, ANEW) < ALARM and not _is_outside(tracker, lanes, ANEW)
+    return ANEW if fits and counters[LEARNT] else -1
+
+
+@routine
+def _judge(tracker: Tracker, own: Belief, lanes: Filter, y: Array) -> tuple[int, bool]:
+    """Take over the belief of the lane that explains the row. Returns that lane or −1, and whether
+    the plant has now proved to have changed."""
+    counters, size = own.counters, tracker.layout.contexts
+    lane = _choose(tracker, own, lanes, y)
+    changed = counters[PENDING] == 1.0 and lane != OLD
+    counters[SEEN] += 1.0
+    counters[CHANGED] = WINDOW if changed else max(counters[CHANGED] - 1.0, 0.0)
+    if lane == ANEW and not counters[PENDING]:
+        copy(own.current, own.old)
+        counters[HAD_LEARNT], counters[PENDING] = counters[LEARNT], SPOILT + 1.0
+    counters[PENDING] = max(counters[PENDING] - 1.0, 0.0)
     if lane >= 0:
-        counters[LEARNT] += 1.0
-        copy(lanes.mean[:, lane], own.mean)
-        copy(lanes.root[:, lane], own.root)
+        counters[LEARNT] = 1.0 if lane == ANEW else counters[LEARNT] + 1.0
+        copy(lanes.mean[:, lane], own.current)
+        copy(lanes.root[:, lane], own.current[size:])
         counters[VERDICT] = OUTSIDE if _is_outside(tracker, lanes, lane) else EXPLAINED
         for counter, source in ((BEFORE, UNADAPTED), (AFTER, lane)):
             error = 0.0
@@ -173,7 +196,7 @@ def _judge(tracker: Tracker, own: Belief, lanes: Filter, y: Array) -> int:
             counters[counter] += (error - counters[counter]) / min(counters[LEARNT], WINDOW)
     if counters[STRUCK] >= STRIKES or 2.0 * counters[STRUCK] > counters[SEEN]:
         counters[VERDICT] = SURPRISING
-    return lane
+    return lane, changed
 
 
 @routine
@@ -190,10 +213,9 @@ def _show(tracker: Tracker, own: Belief, new: Array, learnt: bool, lanes: Filter
     own.past[width + view.actions] = learnt
     if own.counters[VERDICT] != EXPLAINED:
         return
-    for index in range(len(own.root)):
-        put(lanes.root, index, own.root[index])
+    copy(own.current[view.contexts :], lanes.root[:, 0])
     put(lanes.scratch, 0, share_known(lanes))
-    copy(own.mean, shown[view.size + view.actions :])
+    copy(own.current[: view.contexts], shown[view.size + view.actions :])
     shown[len(shown) - 1] = lanes.scratch[0, 0]
     if learnt:
         for k, column in enumerate(view.moving):
@@ -238,15 +260,19 @@ def follow(
             added[past + index] = own.past[index] if linked else 0.0
         copy(given, added)
         put(told, 0, _try(tracker, own, added, inputs, y, lanes))
-        lane = _judge(tracker, own, lanes, y)
+        lane, changed = _judge(tracker, own, lanes, y)
         _show(tracker, own, added, lane >= 0, lanes)
         added[len(added) - 1] = told[0, lane] if lane >= 0 else IGNORED
         count += 1
         if lane == ANEW:
             added[past:-1] = 0.0
-            copy(added, rows[0])
-            count = 1
-        elif count > capacity:
+        if lane == OLD:
+            rows[max(count - 1 - SPOILT, 0) : count - 1, -1] = IGNORED
+        if changed:  # the older rows are another plant's
+            kept = min(count, SPOILT + 1)
+            copy(rows[count - kept : count].ravel(), rows.ravel())
+            count = kept
+        if count > capacity:
             _evict(rows, count)
             count -= 1
     ignored = 0

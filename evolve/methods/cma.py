@@ -66,11 +66,14 @@ class Cma(VectorMethod):
         extras = {"restarts": float(new["restarts"]), "sigma": spread}
         return Verdict(State([], new), verdict.champion, verdict.score, extras)
 
-    def _restart(self, rng: Rng) -> dict[str, Array]:
+    def first_mean(self, rng: Rng) -> Array:
         mean = np.zeros(self.size)
         mean[: self.weights] = redraw_weights(self.template, rng).weights
+        return mean
+
+    def _restart(self, rng: Rng) -> dict[str, Array]:
         with serial_blas():
-            arrays = self._sampled(self._optimiser(mean, rng))
+            arrays = self._sampled(self._optimiser(self.first_mean(rng), rng))
         return arrays | {"record": np.array(np.inf), "record_at": np.array(0)}
 
     def _optimiser(self, mean: Array, rng: Rng) -> Any:

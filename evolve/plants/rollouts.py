@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evolve.kernels.jit import allocating, inline, kernel, lane_blocks, lane_rows, routine
-from evolve.kernels.lanes import LANES, Lanes, anywhere, put, row, total, where, zero
+from evolve.kernels.lanes import LANES, Lanes, put, row, total, where, zero
 from evolve.net.genome import Net
 from evolve.net.passes import expected, head, noise_of, squash
 from evolve.plants.outcomes import ENDS, LAST_REWARD, REWARD
@@ -187,20 +187,20 @@ def imagined_returns(
     policy: Net,
     genes: Array,
     starts: Starts,
-    firsts: Array,
+    spans: Array,
     rng: np.random.Generator,
 ) -> Array:
-    """What new units should earn from each of the moments `firsts` on: the mean of LANES tries."""
+    """What new units should earn in each of these spans of moments: the mean of LANES tries."""
     lanes, tape, returns = (
         new_episodes(world, rng),
         new_tape(world, policy, 1),
-        np.zeros(len(firsts)),
+        np.zeros(len(spans)),
     )
     record, offset = tape.records[0], world.outcome.output_offsets[REWARD]
-    for index, at in enumerate(firsts):
+    for index, (at, stop) in enumerate(spans):
         for lane in range(LANES):
             begin(world.layout, lanes, lane, starts, at, False, True)
-        while anywhere(row(lanes.counts, ALIVE) > 1e-4):
+        for _ in range(at, stop):
             step(world, policy, genes, lanes, tape, 0, int(rng.random() * NOISES))
             earned = row(record, EARNED) + row(record, ENDING) * row(record, EARNED_LAST)
             earned = offset + world.outcome.output_scales[REWARD] * earned

@@ -66,7 +66,7 @@ def drive(plans: Sequence[Plan], workers: Workers, console: Console, label: str 
     with Progress(console, label, len(plans), sum(spent)) as progress, _signals_into(ending):
         try:
             if len(plans) == 1:
-                _drive_one(plans[0], ending, tasks, progress)
+                _drive_one(plans[0], ending, tasks, progress, console)
             else:
                 _drive_many(plans, spent, ending, tasks, progress)
         except RunError as error:
@@ -74,7 +74,9 @@ def drive(plans: Sequence[Plan], workers: Workers, console: Console, label: str 
     return ending
 
 
-def _drive_one(plan: Plan, ending: Ending, tasks: Tasks, progress: Progress) -> None:
+def _drive_one(
+    plan: Plan, ending: Ending, tasks: Tasks, progress: Progress, console: Console
+) -> None:
     (search,), method, workers = ending.searches, plan.method, tasks.workers
 
     def run_jobs(jobs: list[Job]) -> list[Attempt]:
@@ -91,7 +93,10 @@ def _drive_one(plan: Plan, ending: Ending, tasks: Tasks, progress: Progress) -> 
     saved = time.monotonic()
     try:
         while search.spent(plan.budget) < 1 and not ending.stopped:
+            told = len(search.state.notes)
             step(method, search, run_jobs)
+            for note in search.state.notes[told:]:
+                console.tell(note)
             detail = f"generation {search.generation}, best {search.best:.3g}"
             progress.show(search.spent(plan.budget), detail)
             if search.generation == 1 or time.monotonic() > saved + SLICE:

@@ -126,10 +126,12 @@ def _run(
                 summary = write_results(out, problem, ending, flat, versions, tell)
             except RunError as error:
                 ending.error = ending.error or error
-    return _conclude(ending, summary, out)
+    return _conclude(ending, summary, out, problem.notes)
 
 
-def _conclude(ending: Ending, summary: dict[str, Any] | None, out: Path) -> dict[str, Any]:
+def _conclude(
+    ending: Ending, summary: dict[str, Any] | None, out: Path, notes: list[str]
+) -> dict[str, Any]:
     kept = f"The best net so far is {out / folder.MODEL}. " if (out / folder.MODEL).exists() else ""
     kept += "Use --resume to go on." if _recorded(out) else ""
     if ending.signal:
@@ -137,5 +139,5 @@ def _conclude(ending: Ending, summary: dict[str, Any] | None, out: Path) -> dict
     if ending.error:
         raise RunError(f"{ending.error}\n{kept}".strip()) from ending.error.__cause__
     if summary is None:
-        raise RunError("no net had a finite score on the validation members")
+        raise RunError("\n".join(["no net had a finite score on the validation members", *notes]))
     return summary

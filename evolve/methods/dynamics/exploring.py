@@ -9,9 +9,9 @@ import numpy as np
 from evolve.errors import RunError, describe
 from evolve.methods.dynamics.founders import spread_of
 from evolve.methods.operators import Rng
-from evolve.model import Model
+from evolve.net.genome import Genome
 from evolve.problems.gym.envs import TRIED_SEEDS
-from evolve.problems.gym.episodes import Policy, Unit, record
+from evolve.problems.gym.episodes import Policy, Unit, kernel_act, record
 from evolve.problems.gym.family import GymProblem, seeds_of
 from evolve.problems.gym.transitions import Transitions
 from evolve.seeds import RandomStream
@@ -46,16 +46,19 @@ def at_random(problem: GymProblem, steps: int, rng: Rng) -> Transitions:
 
 
 def on_policy(
-    problem: GymProblem, model: Model, first: Transitions, steps: int, rng: Rng
+    problem: GymProblem, policy: Genome, first: Transitions, steps: int, rng: Rng
 ) -> Transitions:
     """`first` are the transitions of `at_random`."""
 
-    def act(noise: float, x: Array, genes: Array) -> Array:
-        action = model.predict(x, genes)
-        return _actions(problem, action, rng.normal(0, noise, len(action))).astype(model.dtype)
+    adapter, exact = problem.adapter(policy), kernel_act(policy, len(problem.inputs))
+
+    def act(noise: float, genes: Array, x: Array) -> Array:
+        shift = rng.normal(0, noise, len(problem.outputs))
+        return _actions(problem, exact(genes, x), shift).astype(policy.dtype)
 
     def new_policy() -> Policy:
-        return Unit(model, rng.random() > WITHHELD, partial(act, NOISE * rng.random() ** 2))
+        informed = adapter if rng.random() > WITHHELD else None
+        return Unit(policy.genes, informed, partial(act, NOISE * rng.random() ** 2))
 
     long = round(LONG[1] * steps)
     parts = (steps - long, SHORT[1]), (long, problem.time_limit)

@@ -9,6 +9,7 @@ from scipy.stats import chi2
 
 from evolve.adapt.context_episodes import context_episodes
 from evolve.adapt.meta_training import Training, meta_train
+from evolve.errors import RunError
 from evolve.methods.dynamics.founders import Nets, probe_links, spread_of
 from evolve.methods.operators import Rng
 from evolve.net.genome import Genome
@@ -40,19 +41,24 @@ def trained(
     """`effort` scales the numbers of batches, and `pace` the rates."""
     policy = _fit_dynamics(nets.policy, table, effort, pace, rng)
     replay = table.replayed(policy)
-    policy = _with_limits(policy, replay, rng)
+    policy = _with_limits(policy, table, replay, rng)
     outcome = _fit_outcome(policy, nets.outcome, table, replay, time_limit, effort, pace, rng)
     nets = Nets(policy, outcome, nets.critic)
     return _fit_policy(nets, table, replay, time_limit, effort, pace, rng)
 
 
-def imagined(nets: Nets, table: Transitions, played: Transitions, limit: int, rng: Rng) -> Array:
-    """What new units should earn on the plants of `played`, as far as `table` has shown."""
-    policy, starts = nets.policy, _starts(nets.policy, played, played.replayed(nets.policy))
-    firsts = np.ascontiguousarray(played.spans[:, 0])
-    return imagined_returns(
-        _world(nets, table, limit), policy.net, policy.genes, starts, firsts, rng
-    )
+def compared(nets: Nets, table: Transitions, played: Transitions, limit: int, rng: Rng) -> Array:
+    """Each real return of `played`, and what new units should earn on its plant, as far as `table`
+    has shown. Both end where a set point jumps, since no imagined one does."""
+    policy, spans = nets.policy, played.spans
+    jumps = np.delete(played.following != played.observations, View.of_policy(policy).moving, 1)
+    real, lengths = np.zeros(len(spans)), np.full(len(spans), limit)
+    for index, (start, stop) in enumerate(spans):
+        lengths[index] = min(np.flatnonzero(jumps[start:stop].any(axis=1)), default=limit)
+        real[index] = played.rewards[start:stop][: lengths[index]].sum()
+    spans[:, 1] = spans[:, 0] + lengths
+    world, starts = _world(nets, table, limit), _starts(policy, played, played.replayed(policy))
+    return np.array([real, imagined_returns(world, policy.net, policy.genes, starts, spans, rng)])
 
 
 def _fit_dynamics(
@@ -64,9 +70,10 @@ def _fit_dynamics(
     unlinked = rng.random(len(rows)) < np.take(UNLINKED, table.steps == 0)
     rows[unlinked, view.observations : view.size] = 0.0
     spans[:, 1] -= table.terminated[spans[:, 1] - 1]
-    episodes = context_episodes(
-        net.net, rows, spans[np.diff(spans)[:, 0] > 1], SUPPORT, VARIED, 0.0
-    )
+    spans = spans[np.diff(spans)[:, 0] > 1]
+    if not len(spans):
+        raise RunError("no episode lasts for over two steps; use --method cma")
+    episodes = context_episodes(net.net, rows, spans, SUPPORT, VARIED, 0.0)
     for share in ANNEALING:
         batches, rate = (
             _scaled(DYNAMICS_BATCHES / len(ANNEALING), effort),
@@ -78,10 +85,10 @@ def _fit_dynamics(
     return replace(policy, dynamics=replace(policy.dynamics, genome=net))
 
 
-def _with_limits(policy: Genome, replay: Replay, rng: Rng) -> Genome:
+def _with_limits(policy: Genome, table: Transitions, replay: Replay, rng: Rng) -> Genome:
     """How surprising a transition of the family can be, and where its plants lie."""
     assert policy.dynamics
-    surprises = np.quantile(np.nan_to_num(replay.surprises), 1 - RARE, axis=0)
+    surprises = np.quantile(np.nan_to_num(replay.surprises[~table.terminated]), 1 - RARE, axis=0)
     plants = replay.beliefs[:, : policy.dynamics.genome.linear_contexts].astype(float)
     tolerances = (surprises / chi2.isf(RARE, 1)).clip(1, 1e30)
     facets = _facets(plants[np.isfinite(plants).all(axis=1)], rng)

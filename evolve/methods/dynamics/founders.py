@@ -17,7 +17,11 @@ from evolve.shapes import Array
 
 CONTEXTS = 6
 HIDDEN = (32, 32)
-STEEP = (4.0, 32.0)  # copies of an observation, which resolve the last bit before a set point
+STEEP = (
+    4.0,
+    24.0,
+    144.0,
+)  # copies of an observation, which resolve the last bit before a set point
 QUIET = 0.1  # a new head's weights, beside those of other layers
 NEVER_ENDS = -8.0  # a new outcome net's logit
 VALUE = 10.0  # a critic's unit, in typical rewards
@@ -51,7 +55,9 @@ def founders(
     view = View.of(table.observations.shape[1], len(offsets), CONTEXTS, moving)
     _, after = table.views(moving, offsets, scales)
     centres, spreads = np.median(after, axis=0), spread_of(after)
-    centres[np.abs(centres) < spreads] = 0.0  # which is where a set point usually is
+    centres[np.abs(centres) < spreads] = 0.0
+    # Steep copies turn at 0 if it is reached, since set points and the ground usually lie there.
+    knots = np.where(after.min(axis=0) * after.max(axis=0) <= 0, 0.0, centres)
     centres[view.action :], spreads[view.action :] = 0.0, 1.0
 
     def linear(columns: Iterable[int]) -> list[Feature]:
@@ -64,8 +70,8 @@ def founders(
         return Scaling(features, [*offsets], [*scales], dtype=scaling.dtype)
 
     seen = linear(range(view.flag))
-    seen += [Feature(k, centres[k], STEEP[0] / spreads[k], True) for k in range(view.action)]
-    seen += [Feature(k, centres[k], STEEP[1] / spreads[k], True) for k in moving]
+    seen += [Feature(k, knots[k], STEEP[0] / spreads[k], True) for k in range(view.action)]
+    seen += [Feature(k, knots[k], steep / spreads[k], True) for k in moving for steep in STEEP[1:]]
     changes = slice(view.observations, view.action)
     inputs = linear(range(view.size)) + plain(view.size, view.actions)
     dynamics = net(inputs, centres[changes], spreads[changes]).layered(

@@ -4,22 +4,22 @@ really does better. Where that comes to nothing, the search goes on with `cma`."
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from math import ceil
 
 import numpy as np
 from pydantic import Field
 
 from evolve.errors import InputError
-from evolve.export.onnx_file import Card
 from evolve.methods.base import Job, Method, Result, State, Verdict, new_seed
 from evolve.methods.cma import Cma, CmaSettings
 from evolve.methods.dynamics import exploring, fitting
 from evolve.methods.dynamics.founders import Nets, founders
+from evolve.methods.dynamics.tuning import Tuning
 from evolve.methods.operators import Rng
-from evolve.model import Model
 from evolve.net.genome import Genome
 from evolve.pages.page import as_text
 from evolve.problems.base import Problem
-from evolve.problems.gym.episodes import Episode, Unit
+from evolve.problems.gym.episodes import Episode, Unit, kernel_act, record
 from evolve.problems.gym.family import FAILED, GymProblem
 from evolve.problems.gym.findings import pays, returns
 from evolve.problems.gym.transitions import Transitions
@@ -28,6 +28,7 @@ from evolve.shapes import Array
 
 GENERATIONS, OFFSPRING = 8, 2
 STEPS, RANDOM_STEPS = 185_000, 14_000  # of the env: in all, and for the first generation
+TUNING_STEPS = 3_000_000  # likewise, if the dynamics fall short
 LONGEST = 250  # a longer time limit raises both in proportion
 HEAT = 0.25  # the share of the validation episodes that choose between the offspring
 SLOWING = 0.7  # Adam's rates fall as 1 / (1 + SLOWING · generation)
@@ -45,7 +46,7 @@ class DynamicsSettings(CmaSettings):
 
 class DynamicsMethod(Method):
     """A state holds the latest nets, the best ones and the transitions. Once it has a note, which
-    says why, it is `cma`'s."""
+    says why, it is `cma`'s, with the policy that is being tuned, if any."""
 
     Settings = DynamicsSettings
     settings: DynamicsSettings
@@ -65,22 +66,31 @@ class DynamicsMethod(Method):
 
     def start(self, rng: Rng) -> State:
         problem = self.problem
-        if problem.ignores_seeds:
-            return self._given_up("the env is the same for every seed", 0, rng)
-        if not len(problem.moving):
-            return self._given_up("no observation moves within an episode", 0, rng)
-        if len(problem.inputs + problem.outputs) > WIDEST:
-            return self._given_up(f"it has over {WIDEST} observations and actions", 0, rng)
+        obstacles = {
+            "The env is the same for every seed": problem.ignores_seeds,
+            "No observation moves within an episode": not len(problem.moving),
+            f"The env has over {WIDEST} observations and actions": len(
+                problem.inputs + problem.outputs
+            )
+            > WIDEST,
+        }
+        for obstacle in (name for name, found in obstacles.items() if found):
+            note = (
+                f"{obstacle}, so no dynamics are learnt: the search is by cma, for a fixed policy."
+            )
+            return self._by_cma(State([], {}, self._cma.generations, [note]), [], 0, rng)
         return State([], {"best": np.array(np.inf)}, GENERATIONS)
 
     def ask(self, state: State, generation: int, rng: Rng) -> list[Job]:
         if state.notes:
-            return self._cma.ask(state, generation - int(state.arrays["since"]), rng)
+            return self._search(state.genomes).ask(
+                state, generation - int(state.arrays["since"]), rng
+            )
         problem, own = self.problem, self.settings
         if state.genomes:
             nets, table = Nets(*state.genomes[:3]), _table(state.arrays)
             first = table.only(slice(self._random_steps))
-            new = exploring.on_policy(problem, self._model(nets.policy), first, self._steps, rng)
+            new = exploring.on_policy(problem, nets.policy, first, self._steps, rng)
             table = _bounded(Transitions.joined([table, new]), self._random_steps)
             parents = [nets] * OFFSPRING
         else:
@@ -106,13 +116,16 @@ class DynamicsMethod(Method):
             Nets(job.genome, *job.twins), table, limit, self.settings.lifetime, pace, rng
         )
         plants = table.only(slice(table.spans[: fitting.IMAGINED][-1, 1]))
-        loss = -fitting.imagined(nets, table, plants, limit, rng).mean()
+        loss = -fitting.compared(nets, table, plants, limit, rng)[1].mean()
         return Result(np.array([loss]), nets.policy, nets[1:])
 
     def tell(self, state: State, jobs: list[Job], results: list[Result], rng: Rng) -> Verdict:
         if state.notes:
-            verdict = self._cma.tell(state, jobs, results, rng)
+            verdict = self._search(state.genomes).tell(state, jobs, results, rng)
             following = replace(state, arrays={**state.arrays, **verdict.state.arrays})
+            done = int(state.arrays["since"]) + jobs[0].generation + 1
+            if done == state.planned - self._cma.generations:
+                following = self._by_cma(state, [], done, rng)
             return Verdict(following, verdict.champion, verdict.score)
         seeds = self.problem.validation_seeds()
         heat, rest = np.split(np.array(seeds), [round(HEAT * len(seeds))])
@@ -124,57 +137,67 @@ class DynamicsMethod(Method):
         table, score, best = _table(jobs[0].data), _loss(played), state.genomes[3:]
         arrays = {**state.arrays, **jobs[0].data}
         if score < arrays["best"]:
-            best, imagined = (
-                nets,
-                fitting.imagined(nets, table, Transitions.of(played), self.problem.time_limit, rng),
-            )
-            arrays |= {"best": np.array(score), "returns": np.array([returns(played), imagined])}
+            best, real = nets, Transitions.of(played)
+            arrays["compared"] = fitting.compared(nets, table, real, self.problem.time_limit, rng)
+            arrays |= {"best": np.array(score), "returns": returns(played)}
+            arrays["length"] = np.array(len(real.steps) / len(played))
         following = replace(state, genomes=[*nets, *best], arrays=arrays)
         if jobs[0].generation + 1 == GENERATIONS and (why := self._shortfall(following)):
-            following = self._given_up(why, GENERATIONS, rng)
+            following = self._on_real_episodes(following, why, rng)
         return Verdict(following, nets.policy, score)
 
     def _shortfall(self, state: State) -> str:
-        """Why the best policy is not to be trusted as the best that there is, if so."""
+        """Why the best policy may not be the best that there is, if so."""
         if state.arrays["best"] == np.inf:
-            return "the env fails under each policy that was trained on them"
-        real, imagined = state.arrays["returns"]
-        if not abs(np.mean(real - imagined)) <= MISS[0] * imagined.std() + MISS[1] * abs(
-            imagined.mean()
-        ):
+            return "The env fails under every policy that was trained on the learnt dynamics"
+        real, imagined = state.arrays["compared"]
+        allowed = MISS[0] * imagined.std() + MISS[1] * abs(imagined.mean())
+        if not abs(np.mean(real - imagined)) <= allowed:
             promised, earned = as_text(imagined.mean()), as_text(real.mean())
-            return f"they promise a return of {promised}, and it is {earned}"
-        unadapted = self._played(state.genomes[3], self.problem.validation_seeds(), adapts=False)
-        others = returns(unadapted) if unadapted else real - np.inf
-        if np.mean(real - others) <= WORTHWHILE * real.std() and not pays(real, others):
-            return "adapting to them gains nothing"
-        return ""
+            return f"The learnt dynamics predict a return of {promised}, and it is {earned}"
+        played = self._played(state.genomes[3], self.problem.validation_seeds(), adapts=False)
+        adapted = state.arrays["returns"]
+        if not played or np.mean(adapted - returns(played)) > WORTHWHILE * adapted.std():
+            return ""
+        return (
+            ""
+            if pays(adapted, returns(played))
+            else "Adapting to the learnt dynamics gains nothing"
+        )
 
-    def _given_up(self, why: str, generation: int, rng: Rng) -> State:
-        arrays = {**self._cma.start(rng).arrays, "since": np.array(generation)}
+    def _on_real_episodes(self, state: State, why: str, rng: Rng) -> State:
+        policies, planned = state.genomes[3:4], GENERATIONS + self._cma.generations
+        if policies:
+            episodes = self._search(policies).population * self.problem.episodes_each
+            planned += ceil(TUNING_STEPS / (episodes * state.arrays["length"]))
         note = (
-            f"Learnt dynamics are of no use here: {why}. From generation {generation + 1} on, the "
-            "search was by cma on real episodes, for a fixed policy."
+            f"{why}. So after generation {GENERATIONS} the search goes on with cma on real "
+            "episodes: it tunes the best policy so far, and then looks for a fixed one. The best "
+            "of all wins."
         )
-        return State([], arrays, generation + self._cma.generations, [note])
+        return self._by_cma(State([], {}, planned, [note]), policies, GENERATIONS, rng)
 
-    def _model(self, policy: Genome) -> Model:
-        problem = self.problem
-        card = Card(
-            problem=problem.kind,
-            inputs=problem.inputs,
-            outputs=problem.outputs,
-            learns_from="transitions",
-        )
-        return Model.from_genome(policy, card)
+    def _by_cma(self, state: State, policies: Sequence[Genome], since: int, rng: Rng) -> State:
+        arrays = {**self._search(policies).start(rng).arrays, "since": np.array(since)}
+        return replace(state, genomes=policies, arrays=arrays)
+
+    def _search(self, policies: Sequence[Genome]) -> Cma:
+        return Tuning(self.problem, self.settings, policies[0]) if policies else self._cma
 
     def _played(self, policy: Genome, seeds: Sequence[int], adapts: bool = True) -> list[Episode]:
         """None, if any fails."""
+        problem = self.problem
+        adapter, act = (
+            problem.adapter(policy) if adapts else None,
+            kernel_act(policy, len(problem.inputs)),
+        )
         try:
-            model = self._model(policy)
-            return self.problem.episodes(partial(Unit, model, adapts, model.predict), seeds)
+            with problem.env() as env:
+                return [
+                    record(env, problem.actions, Unit(policy.genes, adapter, act), s) for s in seeds
+                ]
         except Exception as error:
-            self.problem.note_failure(FAILED, error)
+            problem.note_failure(FAILED, error)
             return []
 
 

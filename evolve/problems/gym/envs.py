@@ -77,7 +77,7 @@ def explore(name: str, env: gymnasium.Env[Any, Any], width: int) -> tuple[Array,
             while not done and len(seen) < SCALING_STEPS:
                 observation, _, ended, timed_out, _ = env.step(env.action_space.sample())
                 seen.append(checked_observation(observation, width))
-                moves += [seen[-1] != seen[-2]] if len(seen) > first + 1 else []
+                moves += [seen[-1] != seen[-2]] if len(seen) > first + 1 and not ended else []
                 done = ended or timed_out
         except Exception as error:
             if seed >= TRIED_SEEDS and not seen:

@@ -7,17 +7,17 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
+from evolve.adapt.adapter import Adapter
 from evolve.adapt.state import UnitState, advance
-from evolve.adaptation import WINDOW
 from evolve.errors import RunError
 from evolve.kernels.jit import entry_point
-from evolve.model import Model
 from evolve.net.genome import Genome
 from evolve.net.predict import predict
 from evolve.problems.gym.envs import checked_observation
 from evolve.shapes import Array
 
 Policy = Callable[[Array], Array]
+Act = Callable[[Array, Array], Array]  # of genes and an observation
 
 
 class Episode(NamedTuple):
@@ -72,42 +72,36 @@ def record(
 
 
 class Unit:
-    """A new unit of `model`, as a policy for one episode. If it `adapts`, it gets each transition.
+    """A new unit with these `genes`, as a policy for one episode. With an `adapter`, it learns
+    from each transition."""
 
-    `act` turns an observation and the unit's genes into an action.
-    """
-
-    def __init__(self, model: Model, adapts: bool, act: Callable[[Array, Array], Array]) -> None:
-        self.state = UnitState.inherited(model.adapter)
-        self._model, self._adapts, self._act = model, adapts, act
+    def __init__(self, genes: Array, adapter: Adapter | None, act: Act) -> None:
+        self.state = UnitState(genes, np.empty((0, adapter.row_width if adapter else 0)))
+        self._adapter, self._act = adapter, act
         self._last: tuple[Array, ...] = ()
 
     def __call__(self, observation: Array) -> Array:
-        x = observation.astype(self._model.dtype)
-        if self._last and self._adapts:
+        x = observation.astype(self.state.genes.dtype)
+        if self._adapter and self._last and x.shape == self._last[0].shape:
             row = np.concatenate([*self._last, x], dtype=float)[None]
-            self.state = advance(self._model.adapter, self.state, row, 0, WINDOW)
-        self._last = x, self._act(x, self.state.genes)
+            self.state = advance(self._adapter, self.state, row, 0, window=1)
+        self._last = x, self._act(self.state.genes, x)
         return self._last[1]
 
 
-def kernel_policy(genome: Genome, genes: Array) -> Policy:
-    """Its outputs hold until its next call."""
-    x = np.empty((1, genome.columns.max() + 1), genome.dtype)
+def kernel_act(genome: Genome, width: int) -> Act:
+    """For `width` observations. Its outputs hold until its next call."""
+    x = np.empty((1, width), genome.dtype)
     y = np.empty((1, len(genome.output_scales)), genome.dtype)
-    net, run, inputs, outputs = (
-        genome.net,
-        entry_point(predict, genome.net, genes, x, y),
-        x[0],
-        y[0],
-    )
+    net, inputs, outputs = genome.net, x[0], y[0]
+    run = entry_point(predict, net, genome.genes, x, y)
 
-    def policy(observation: Array) -> Any:
+    def act(genes: Array, observation: Array) -> Any:
         if observation.shape == inputs.shape:
             inputs[:] = observation
             if run(net, genes, x, y):
                 return outputs
-        checked_observation(observation, len(inputs))
+        checked_observation(observation, width)
         raise RunError("the net's output overflowed")
 
-    return policy
+    return act

@@ -12,14 +12,17 @@ from gymnasium.spaces import Discrete
 from pydantic import Field
 
 import lander_env  # noqa: F401  (registers its envs)
+from evolve.adapt.adapter import Adapter
+from evolve.adapt.transitions import TransitionAdapter
 from evolve.errors import InputError, describe
+from evolve.export.onnx_file import Card
 from evolve.model import Model
 from evolve.net.genome import Genome
 from evolve.options import EnvArguments, Options, pick
 from evolve.pages.page import Page
 from evolve.problems.base import Problem, SearchDefaults
 from evolve.problems.gym import envs, findings
-from evolve.problems.gym.episodes import Episode, Policy, Unit, kernel_policy, record, steps
+from evolve.problems.gym.episodes import Episode, Policy, Unit, kernel_act, record, steps
 from evolve.seeds import RandomStream
 from evolve.shapes import Array
 
@@ -29,7 +32,11 @@ EPISODES = 4  # in an evaluation, where they differ
 VALIDATION_EPISODES = 10  # for each of an evaluation
 TEST_EPISODES = 100, 500  # the least, and the most that an adaptive policy gets
 TEST_STEPS = 100_000  # with and without adaptation together
+FAILING = 0.02  # the share of test episodes on which the env may fail
 ALIKE = "The env ignores its seed, so every test episode is the same one."
+UNBOUNDED = (
+    "An action has no bounds, so it is taken to be of order 1. If it is not, give it bounds."
+)
 FAILED = "Nets failed in validation"
 
 # Instances of an env may share one simulator, so a process never has two of them at work.
@@ -76,9 +83,10 @@ class GymProblem(Problem):
         else:
             self.outputs = tuple(f"action{i}" for i in range(self.actions.low.size))
             self.learns_from = "transitions"
+            self.notes += [UNBOUNDED] * (not self.scaling.bounded)
         self.limits = np.array(self.scaling.limits, self.scaling.dtype).T
-        self._episodes = settings.episodes or (1 if exact else EPISODES)
-        evaluations = max(STEPS // (self._episodes * longest), LEAST_GENERATIONS * POPULATION)
+        self.episodes_each = settings.episodes or (1 if exact else EPISODES)
+        evaluations = max(STEPS // (self.episodes_each * longest), LEAST_GENERATIONS * POPULATION)
         self.search_defaults = SearchDefaults(
             evaluations,
             POPULATION,
@@ -92,19 +100,22 @@ class GymProblem(Problem):
         return self.scaling.layered((8,) if hidden is None else hidden, rng)
 
     def losses(self, template: Genome, population: Array, seed: int) -> Array:
-        seeds = seeds_of(RandomStream.TRAINING, seed, self._episodes)
-        policies = (kernel_policy(template, genes) for genes in population)
-        return np.array([-self._mean_return(policy, seeds) for policy in policies])
+        seeds = seeds_of(RandomStream.TRAINING, seed, self.episodes_each)
+        return np.array([-self._mean_return(template, genes, seeds) for genes in population])
 
     def validate(self, genome: Genome) -> float:
         try:
-            return -self._mean_return(kernel_policy(genome, genome.genes), self.validation_seeds())
+            return -self._mean_return(genome, genome.genes, self.validation_seeds())
         except Exception as error:  # this net cannot win, but the search can go on
             self.note_failure(FAILED, error)
             return np.inf
 
+    def adapter(self, policy: Genome) -> Adapter:
+        card = Card(problem=self.kind, inputs=self.inputs, outputs=self.outputs, learns_from=None)
+        return TransitionAdapter(policy, card)
+
     def validation_seeds(self) -> list[int]:
-        return seeds_of(RandomStream.VALIDATION, 0, VALIDATION_EPISODES * self._episodes)
+        return seeds_of(RandomStream.VALIDATION, 0, VALIDATION_EPISODES * self.episodes_each)
 
     def note_failure(self, what: str, error: Exception) -> None:
         if not any(note.startswith(what) for note in self.notes):
@@ -114,7 +125,7 @@ class GymProblem(Problem):
         return {"dt": self._dt, "fixed": bool(self.learns_from and not winner.dynamics)}
 
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
-        def act(x: Array, genes: Array) -> Array:
+        def act(genes: Array, x: Array) -> Array:
             y: Array = model.runtime.predict(x[None], model.runtime.bind(genes))[0]
             # A file of format 1 has no limits of its own.
             return y.clip(*self.limits) if len(self.limits) else y
@@ -122,11 +133,10 @@ class GymProblem(Problem):
         adaptive = bool(model.genome.dynamics)
         count = int(np.clip(TEST_STEPS // (2 * self.time_limit), *TEST_EPISODES))
         seeds = seeds_of(RandomStream.TEST, seed, count if adaptive else TEST_EPISODES[0])
-        played = [
-            self.episodes(partial(Unit, model, adapts, act), seeds)
-            for adapts in (True, False)[: 1 + adaptive]
-        ]
-        self._tested = seeds, played
+        adapters = [model.adapter, None] if adaptive else [None]
+        by_seed = self._played([partial(Unit, model.genome.genes, a, act) for a in adapters], seeds)
+        played = list(zip(*by_seed.values(), strict=True))
+        self._tested = list(by_seed), played
         scores = findings.scores(model, *played)
         if self.ignores_seeds and not np.ptp(findings.returns(played[0])):
             scores["episodes"] = 1
@@ -146,14 +156,30 @@ class GymProblem(Problem):
         with _SIMULATOR, gymnasium.make(self._spec) as env:
             yield env
 
-    def episodes(self, new_policy: Callable[[], Policy], seeds: Sequence[int]) -> list[Episode]:
+    def _mean_return(self, genome: Genome, genes: Array, seeds: Sequence[int]) -> float:
+        act, total = kernel_act(genome, len(self.inputs)), 0.0
+        adapter = self.adapter(genome) if genome.dynamics else None
         with self.env() as env:
-            return [record(env, self.actions, new_policy(), seed) for seed in seeds]
+            for seed in seeds:
+                policy = Unit(genes, adapter, act) if adapter else partial(act, genes)
+                total += sum(step[1] for step in steps(env, self.actions, policy, seed))
+        return total / len(seeds)
 
-    def _mean_return(self, policy: Policy, seeds: Sequence[int]) -> float:
+    def _played(
+        self, policies: Sequence[Callable[[], Policy]], seeds: Sequence[int]
+    ) -> dict[int, list[Episode]]:
+        """An episode of each policy, by seed. A few seeds on which the env fails are left out."""
+        played, failures = {}, 0
         with self.env() as env:
-            played = (steps(env, self.actions, policy, seed) for seed in seeds)
-            return float(np.mean([sum(step[1] for step in episode) for episode in played]))
+            for seed in seeds:
+                try:
+                    played[seed] = [record(env, self.actions, new(), seed) for new in policies]
+                except Exception as error:
+                    self.note_failure("Test episodes failed, and are not counted", error)
+                    failures += 1
+                    if failures > FAILING * len(seeds):
+                        raise
+        return played
 
 
 def seeds_of(stream: RandomStream, seed: int, count: int) -> list[int]:

@@ -120,11 +120,23 @@ def test_what_no_motor_explains_leaves_the_unit_unadapted(model, spoil):
     assert driven(unit, 4).reports[-1].health != "unexplained"
 
 
-def test_one_wild_reading_is_ignored(model):
-    unit, log = Controller(model), driven(Controller(model), 5)
-    log.observations[40, 0] = log.following[39, 0] = 9999.0
+@pytest.mark.parametrize("error", [3.0, 30.0, 9999.0])
+def test_one_wild_reading_is_ignored(model, error):
+    unit, sound, log = Controller(model), Controller(model), driven(Controller(model), 5)
+    sound.adapt_to_transitions(*log.transitions())
+    log.observations[40, 0] = log.following[39, 0] = log.following[39, 0] + error
     report = unit.adapt_to_transitions(*log.transitions())
-    assert (report.health, report.ignored, report.samples) == ("ok", 2, 60)
+    assert (report.health, report.samples) == ("ok", 60)
+    assert 2 <= report.ignored <= 4
+    np.testing.assert_allclose(unit.predict(X), sound.predict(X), atol=0.3)
+
+
+def test_a_unit_follows_a_slow_drift(model):
+    def drift(step, motor):
+        motor.load = -0.2 + 0.4 * min(step / 1_000, 1)
+
+    reports = [driven(Controller(model), s, steps=1_200, meddle=drift).reports for s in range(10)]
+    assert np.mean([report.health == "unexplained" for report in np.ravel(reports)]) < 0.02
 
 
 @given(

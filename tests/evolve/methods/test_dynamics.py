@@ -98,6 +98,7 @@ def test_where_the_dynamics_mislead_the_run_goes_on_with_cma_and_says_so(
 ):
     monkeypatch.setattr(dynamics, "GENERATIONS", 2)
     monkeypatch.setattr(dynamics, "STEPS", 20_000)
+    monkeypatch.setattr(dynamics, "TUNING_STEPS", 2 * 16 * 4 * 10)
     monkeypatch.setattr("evolve.problems.gym.family.STEPS", 0)
     settings = {"lifetime": 1e-4, "progress": False}
     evolve.run(register(Lottery, 10), tmp_path, generations=3, **settings)
@@ -105,13 +106,55 @@ def test_where_the_dynamics_mislead_the_run_goes_on_with_cma_and_says_so(
         re.sub("generations.*", "", (tmp_path / "settings.toml").read_text())
     )
     summary = evolve.run(out=tmp_path, resume=True, progress=False)
-    assert summary["generations"] == 2 + 10
-    assert re.search("no use here.*generation 3 on.*cma", summary["notes"][0])
+    assert summary["generations"] == 2 + 2 + 10
+    assert re.search("after generation 2 the search goes on with cma", summary["notes"][0])
     assert summary["mean_return"] > 0.95 * sum(n**3 for n in range(11))
+    unit = Controller.load(tmp_path / "model.onnx")
+    unit.adapt_to_transitions([0.0], [1.0], [0.5])  # whichever kind has won
+    assert unit.predict([0.5]) > 0.9
+
+
+class Blink(Lottery):
+    def step(self, action):
+        self.pushed += 1
+        return self.np_random.normal(size=1), action[0], self.pushed == 2, False, {}
+
+
+def test_episodes_too_short_to_learn_from_give_a_fixed_policy_that_takes_transitions(
+    register, tmp_path
+):
+    summary = evolve.run(register(Blink, 10), tmp_path, generations=2, progress=False)
+    assert "no dynamics are learnt" in summary["notes"][0]
     unit = Controller.load(tmp_path / "model.onnx")
     before = unit.predict([0.5])
     assert unit.adapt_to_transitions([0.0], [1.0], [0.5]).samples == 0
     assert unit.predict([0.5]) == before
+
+
+class Restless(DcMotor):
+    """Its set point jumps, and now and then it fails to start."""
+
+    def reset(self, *, seed=None, options=None):
+        if seed % 4 == 3 and seed % 199 == 0:  # among the test's seeds
+            raise TimeoutError("no licence")
+        self.steps = 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.steps += 1
+        self.wanted *= -1 if self.steps == 25 else 1
+        return super().step(action)
+
+
+def test_jumping_set_points_and_rare_failures_are_no_obstacle(register, tmp_path, monkeypatch):
+    monkeypatch.setattr(dynamics, "GENERATIONS", 3)
+    monkeypatch.setattr(dynamics, "STEPS", 50_000)
+    summary = evolve.run(register(Restless, 40), tmp_path, lifetime=0.3, progress=False)
+    assert (summary["generations"], summary["adaptation_pays"]) == (3, True)
+    assert summary["notes"] == [
+        "Test episodes failed, and are not counted: TimeoutError: no licence"
+    ]
+    assert 490 < summary["episodes"] < 500
 
 
 def test_the_env_gets_its_arguments_and_the_model_records_them(tmp_path):

@@ -62,7 +62,7 @@ def test_the_policy_climbs_the_finite_differences_of_its_imagined_return(random_
 
     def earned(genes):
         rng = np.random.default_rng(0)
-        return imagined_returns(world, policy.net, genes, starts, first, rng)[0]
+        return imagined_returns(world, policy.net, genes, starts, np.array([[0, 5]]), rng)[0]
 
     nudges = 0.01 * np.eye(len(policy.genes), dtype=np.float32)[: len(policy.weights)]
     slopes = np.array([earned(policy.genes + d) - earned(policy.genes - d) for d in nudges])
