@@ -60,10 +60,11 @@ def on_policy(
         informed = adapter if rng.random() > WITHHELD else None
         return Unit(policy.genes, informed, partial(act, NOISE * rng.random() ** 2))
 
-    long = round(LONG[1] * steps)
+    # Where episodes end by themselves, how they end is what matters most.
+    long = steps if first.terminated.any() else round(LONG[1] * steps)
     parts = (steps - long, SHORT[1]), (long, problem.time_limit)
     return Transitions.joined(
-        [_played(problem, new_policy, n, _cut_at(length, first), rng) for n, length in parts]
+        [_played(problem, new_policy, n, _cut_at(length, first), rng) for n, length in parts if n]
     )
 
 

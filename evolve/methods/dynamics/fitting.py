@@ -181,6 +181,9 @@ def _world(nets: Nets, table: Transitions, time_limit: int) -> World:
     assert policy.dynamics
     views = np.vstack(table.views(view.moving, policy.output_offsets, policy.output_scales))
     low, high = np.array([views.min(axis=0), views.max(axis=0)], policy.dtype)
+    # A step may overshoot, as the last one does that ends on the ground.
+    low[view.moving] += low[view.observations : view.action]
+    high[view.moving] += high[view.observations : view.action]
     net, probe = policy.dynamics.genome, float(policy.dynamics.probe)
     return World(view, net.net, net.genes, outcome.net, outcome.genes, low, high, time_limit, probe)
 

@@ -59,10 +59,7 @@ class DynamicsMethod(Method):
         super().__init__(problem, settings)
         self._cma = Cma(problem, settings)
         stretch = max(1.0, problem.time_limit / LONGEST)
-        validation = len(problem.validation_seeds()) * problem.time_limit
-        left = stretch * (STEPS - RANDOM_STEPS) - validation * (1 + GENERATIONS * (1 + HEAT))
-        self._random_steps = round(stretch * RANDOM_STEPS)
-        self._steps = round(max(left / (GENERATIONS - 1), self._random_steps / 2))
+        self._steps, self._random_steps = stretch * STEPS, round(stretch * RANDOM_STEPS)
 
     def start(self, rng: Rng) -> State:
         problem = self.problem
@@ -79,7 +76,7 @@ class DynamicsMethod(Method):
                 f"{obstacle}, so no dynamics are learnt: the search is by cma, for a fixed policy."
             )
             return self._by_cma(State([], {}, self._cma.generations, [note]), [], 0, rng)
-        return State([], {"best": np.array(np.inf)}, GENERATIONS)
+        return State([], {"best": np.array(np.inf), "validated": np.array(0)}, GENERATIONS)
 
     def ask(self, state: State, generation: int, rng: Rng) -> list[Job]:
         if state.notes:
@@ -90,7 +87,9 @@ class DynamicsMethod(Method):
         if state.genomes:
             nets, table = Nets(*state.genomes[:3]), _table(state.arrays)
             first = table.only(slice(self._random_steps))
-            new = exploring.on_policy(problem, nets.policy, first, self._steps, rng)
+            new = exploring.on_policy(
+                problem, nets.policy, first, self._allowance(state, generation), rng
+            )
             table = _bounded(Transitions.joined([table, new]), self._random_steps)
             parents = [nets] * OFFSPRING
         else:
@@ -101,6 +100,13 @@ class DynamicsMethod(Method):
             Job(nets.policy, new_seed(rng), generation, twins=nets[1:], data=table._asdict())
             for nets in parents
         ]
+
+    def _allowance(self, state: State, generation: int) -> int:
+        """An equal share of the env steps that are left, if every validation were to last."""
+        validation = len(self.problem.validation_seeds()) * self.problem.time_limit
+        left = self._steps - len(state.arrays["steps"]) - state.arrays["validated"] - validation
+        share = left / max(GENERATIONS - generation, 1) - (1 + HEAT) * validation
+        return round(max(float(share), self._random_steps / 2))
 
     def evaluate(self, job: Job) -> Result:
         """An offspring's loss is minus its imagined return on the first plants."""
@@ -136,6 +142,8 @@ class DynamicsMethod(Method):
         played = heats[chosen] + others if heats[chosen] and others else []
         table, score, best = _table(jobs[0].data), _loss(played), state.genomes[3:]
         arrays = {**state.arrays, **jobs[0].data}
+        validated = sum(len(each.rewards) for part in (*heats, others) for each in part)
+        arrays["validated"] = arrays["validated"] + validated
         if score < arrays["best"]:
             best, real = nets, Transitions.of(played)
             arrays["compared"] = fitting.compared(nets, table, real, self.problem.time_limit, rng)

@@ -1,5 +1,7 @@
 """Tuning an adaptive policy on real episodes, where its learnt dynamics fall short."""
 
+import sys
+
 import numpy as np
 
 from evolve.methods.cma import Cma, CmaSettings
@@ -15,7 +17,8 @@ class Tuning(Cma):
     """`cma` on the biases of the policy's head. They add a linear controller of the view to it."""
 
     def __init__(self, problem: GymProblem, settings: CmaSettings, policy: Genome) -> None:
-        super().__init__(problem, settings)
+        # A restart would only find the same optimum again.
+        super().__init__(problem, settings.model_copy(update={"patience": sys.maxsize}))
         self._tuned = np.flatnonzero(
             (policy.sources == BIAS) & (policy.targets >= policy.first_output)
         )
