@@ -21,7 +21,7 @@ from evolve.pages.page import as_text
 from evolve.problems.base import Problem
 from evolve.problems.gym.episodes import Episode, Unit, kernel_act, record
 from evolve.problems.gym.family import FAILED, GymProblem
-from evolve.problems.gym.findings import pays, returns
+from evolve.problems.gym.findings import returns
 from evolve.problems.gym.transitions import Transitions
 from evolve.seeds import RandomStream
 from evolve.shapes import Array
@@ -36,7 +36,7 @@ MOST_KEPT = 400_000  # transitions
 WIDEST = 48  # observations and actions: wider nets are over the limits of a genome
 # Imagined returns may miss the real ones by this share of their σ, plus this share of their mean.
 MISS = 0.5, 0.1
-WORTHWHILE = 0.1  # of the returns' σ: a gain that counts, even if so few episodes cannot prove it
+WORTHWHILE = 0.1  # of the returns' σ: a smaller gain is none
 
 
 class DynamicsSettings(CmaSettings):
@@ -163,15 +163,13 @@ class DynamicsMethod(Method):
         if not abs(np.mean(real - imagined)) <= allowed:
             promised, earned = as_text(imagined.mean()), as_text(real.mean())
             return f"The learnt dynamics predict a return of {promised}, and it is {earned}"
-        played = self._played(state.genomes[3], self.problem.validation_seeds(), adapts=False)
-        adapted = state.arrays["returns"]
-        if not played or np.mean(adapted - returns(played)) > WORTHWHILE * adapted.std():
-            return ""
-        return (
-            ""
-            if pays(adapted, returns(played))
-            else "Adapting to the learnt dynamics gains nothing"
-        )
+        # Dynamics that are right may yet show no way to a reward that was never reached.
+        policy, returned = state.genomes[3], state.arrays["returns"]
+        idle = replace(policy, weights=np.zeros_like(policy.weights))
+        played = self._played(idle, self.problem.validation_seeds())
+        if played and np.mean(returned - returns(played)) <= WORTHWHILE * returned.std():
+            return "The policy from the learnt dynamics does no better than a constant action"
+        return ""
 
     def _on_real_episodes(self, state: State, why: str, rng: Rng) -> State:
         policies, planned = state.genomes[3:4], GENERATIONS + self._cma.generations
@@ -192,13 +190,10 @@ class DynamicsMethod(Method):
     def _search(self, policies: Sequence[Genome]) -> Cma:
         return Tuning(self.problem, self.settings, policies[0]) if policies else self._cma
 
-    def _played(self, policy: Genome, seeds: Sequence[int], adapts: bool = True) -> list[Episode]:
+    def _played(self, policy: Genome, seeds: Sequence[int]) -> list[Episode]:
         """None, if any fails."""
         problem = self.problem
-        adapter, act = (
-            problem.adapter(policy) if adapts else None,
-            kernel_act(policy, len(problem.inputs)),
-        )
+        adapter, act = problem.adapter(policy), kernel_act(policy, len(problem.inputs))
         try:
             with problem.env() as env:
                 return [
