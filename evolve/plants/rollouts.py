@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evolve.kernels.jit import allocating, inline, kernel, lane_blocks, lane_rows, routine
-from evolve.kernels.lanes import LANES, Lanes, put, row, total, where, zero
+from evolve.kernels.lanes import LANES, Lanes, anywhere, put, row, total, where, zero
 from evolve.net.genome import Net
 from evolve.net.passes import expected, head, noise_of, squash
 from evolve.plants.outcomes import ENDS, LAST_REWARD, REWARD
@@ -26,6 +26,7 @@ STEP, LEARNT, INFORMS, ALIVE, COUNTS = range(5)
 # The rows of a step's record. ALIVE_BEFORE is the probability that the episode has come so far, and
 # RECALLS is 1 where the policy saw the last transition.
 ALIVE_BEFORE, RECALLS, EARNED, EARNED_LAST, ENDING, RECORD = range(6)
+NEGLIGIBLE = 1e-4  # a chance that an episode is still going
 NOISES = 4_096  # rows of Gaussian numbers, drawn once
 
 
@@ -201,6 +202,8 @@ def imagined_returns(
         for lane in range(LANES):
             begin(world.layout, lanes, lane, starts, at, False, True)
         for _ in range(at, stop):
+            if not anywhere(row(lanes.counts, ALIVE) > NEGLIGIBLE):
+                break
             step(world, policy, genes, lanes, tape, 0, int(rng.random() * NOISES))
             earned = row(record, EARNED) + row(record, ENDING) * row(record, EARNED_LAST)
             earned = offset + world.outcome.output_scales[REWARD] * earned

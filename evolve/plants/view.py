@@ -55,7 +55,7 @@ class View(NamedTuple):
         """Of the policy's columns."""
         return (
             *inputs,
-            *(f"last change of {inputs[column]}" for column in self.moving),
+            *(f"Δ {inputs[column]}" for column in self.moving),
             *(f"last {name}" for name in outputs),
             "follows a transition",
             *(f"probe of {name}" for name in outputs),

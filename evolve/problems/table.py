@@ -177,7 +177,7 @@ def _test_on_new_units(model: Model, settings: Any, seed: int, data: str | None)
         if (new := np.array([known.isdisjoint(pair) for pair in marks])).any():
             first = Features(members, model.inputs, model.codings).first
             protocol = scores.Protocol(settings.samples, settings.steps, first, seed)
-            found = scores.test([(model, members.only(new))], protocol)
+            found = scores.summed_up(scores.Test.of([(model, members.only(new))], protocol))
             return found | {"cross_validated": False, "training_units_left_out": int(np.sum(~new))}
         same = sum(rows in known for _, rows in marks)
         if len(marks) != model.card.scores.get("units") or 2 * same < len(marks):

@@ -28,8 +28,8 @@ from evolve.shapes import Array
 
 GENERATIONS, OFFSPRING = 8, 2
 STEPS, RANDOM_STEPS = 185_000, 14_000  # of the env: in all, and for the first generation
-TUNING_STEPS = 3_000_000  # likewise, if the dynamics fall short
-LONGEST = 250  # a longer time limit raises both in proportion
+LONG = 250, 1_000  # between these, a time limit raises both in proportion
+TUNING_STEPS = 3_000_000  # if the dynamics fall short
 HEAT = 0.25  # the share of the validation episodes that choose between the offspring
 SLOWING = 0.7  # Adam's rates fall as 1 / (1 + SLOWING · generation)
 MOST_KEPT = 400_000  # transitions
@@ -58,38 +58,25 @@ class DynamicsMethod(Method):
             raise InputError("the method dynamics needs a Gymnasium env with Box actions")
         super().__init__(problem, settings)
         self._cma = Cma(problem, settings)
-        stretch = max(1.0, problem.time_limit / LONGEST)
+        stretch = float(np.clip(problem.time_limit, *LONG) / LONG[0])
         self._steps, self._random_steps = stretch * STEPS, round(stretch * RANDOM_STEPS)
 
     def start(self, rng: Rng) -> State:
-        problem = self.problem
-        obstacles = {
-            "The env is the same for every seed": problem.ignores_seeds,
-            "No observation moves within an episode": not len(problem.moving),
-            f"The env has over {WIDEST} observations and actions": len(
-                problem.inputs + problem.outputs
-            )
-            > WIDEST,
-        }
-        for obstacle in (name for name, found in obstacles.items() if found):
-            note = (
-                f"{obstacle}, so no dynamics are learnt: the search is by cma, for a fixed policy."
-            )
+        if obstacle := _obstacle(self.problem):
+            note = f"{obstacle}, so no dynamics are learnt: cma searches for a fixed policy."
             return self._by_cma(State([], {}, self._cma.generations, [note]), [], 0, rng)
         return State([], {"best": np.array(np.inf), "validated": np.array(0)}, GENERATIONS)
 
     def ask(self, state: State, generation: int, rng: Rng) -> list[Job]:
         if state.notes:
-            return self._search(state.genomes).ask(
-                state, generation - int(state.arrays["since"]), rng
-            )
+            since = int(state.arrays["since"])
+            return self._search(state.genomes).ask(state, generation - since, rng)
         problem, own = self.problem, self.settings
         if state.genomes:
             nets, table = Nets(*state.genomes[:3]), _table(state.arrays)
             first = table.only(slice(self._random_steps))
-            new = exploring.on_policy(
-                problem, nets.policy, first, self._allowance(state, generation), rng
-            )
+            steps = self._allowance(state, generation)
+            new = exploring.on_policy(problem, nets.policy, first, steps, rng)
             table = _bounded(Transitions.joined([table, new]), self._random_steps)
             parents = [nets] * OFFSPRING
         else:
@@ -112,15 +99,9 @@ class DynamicsMethod(Method):
         """An offspring's loss is minus its imagined return on the first plants."""
         if not job.data:
             return self._cma.evaluate(job)
-        table, limit, rng = (
-            _table(job.data),
-            self.problem.time_limit,
-            RandomStream.TRAINING.rng(job.seed),
-        )
-        pace = 1 / (1 + SLOWING * job.generation)
-        nets = fitting.trained(
-            Nets(job.genome, *job.twins), table, limit, self.settings.lifetime, pace, rng
-        )
+        nets, table, limit = Nets(job.genome, *job.twins), _table(job.data), self.problem.time_limit
+        pace, rng = 1 / (1 + SLOWING * job.generation), RandomStream.TRAINING.rng(job.seed)
+        nets = fitting.trained(nets, table, limit, self.settings.lifetime, pace, rng)
         plants = table.only(slice(table.spans[: fitting.IMAGINED][-1, 1]))
         loss = -fitting.compared(nets, table, plants, limit, rng)[1].mean()
         return Result(np.array([loss]), nets.policy, nets[1:])
@@ -202,6 +183,15 @@ class DynamicsMethod(Method):
         except Exception as error:
             problem.note_failure(FAILED, error)
             return []
+
+
+def _obstacle(problem: GymProblem) -> str:
+    if problem.ignores_seeds:
+        return "The env is the same for every seed"
+    if not len(problem.moving):
+        return "No observation moves within an episode"
+    wide = len(problem.inputs + problem.outputs) > WIDEST
+    return f"The env has over {WIDEST} observations and actions" if wide else ""
 
 
 def _loss(episodes: Sequence[Episode]) -> float:

@@ -176,7 +176,8 @@ class Labelled(Family):
         return [(model, self.unseen(seed))]
 
     def test(self, model: Model, seed: int = 0) -> dict[str, Any]:
-        return scores.test(self.held_out(model, seed), self.protocol(seed))
+        self._tested = scores.Test.of(self.held_out(model, seed), self.protocol(seed))
+        return scores.summed_up(self._tested)
 
     def protocol(self, seed: int) -> scores.Protocol:
         return scores.Protocol(
@@ -186,7 +187,7 @@ class Labelled(Family):
     def report(self, page: Page, model: Model) -> None:
         from evolve.problems.labelled.findings import add_findings
 
-        add_findings(page, self, model)
+        add_findings(page, self, model, self._tested)
 
 
 def _episodes(

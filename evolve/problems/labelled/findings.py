@@ -12,7 +12,7 @@ from evolve.pages import plots
 from evolve.pages.page import Page, as_text
 from evolve.problems.labelled.family import Labelled
 from evolve.problems.labelled.mixed_effects import TEXTBOOK, Design, is_tractable, mixed_model
-from evolve.problems.labelled.scores import Errors, HeldOut, Protocol, measure, standard_error
+from evolve.problems.labelled.scores import Errors, HeldOut, Protocol, Test, measure, standard_error
 from evolve.shapes import Array
 
 WORTHWHILE = 0.95  # a model must leave less than this share of another's error to count as better
@@ -33,19 +33,13 @@ class _Curves(NamedTuple):
     by_steps: dict[int, Array]
 
 
-def add_findings(page: Page, problem: Labelled, model: Model) -> None:
-    protocol, scores = problem.protocol(0), model.card.scores
-    models = {"adapted net": problem.held_out(model, 0)}
-    models[MIXED] = _baseline(problem, models["adapted net"])
-    errors = {
-        (name, way): measure(held_out, protocol, first)
-        for name, held_out in models.items()
-        for way, first in WAYS.items()
-    }
-    curves, ours = (
-        _curves(models, protocol, scores["samples"]),
-        errors["adapted net", "random rows"],
-    )
+def add_findings(page: Page, problem: Labelled, model: Model, test: Test) -> None:
+    protocol, scores, ours = test.protocol, model.card.scores, test.random
+    models = {"adapted net": test.held_out, MIXED: _baseline(problem, test.held_out)}
+    errors = {("adapted net", "random rows"): ours, ("adapted net", "first rows"): test.first}
+    for way, first in WAYS.items():
+        errors[MIXED, way] = measure(models[MIXED], protocol._replace(thorough=False), first)
+    curves = _curves(models, protocol, scores["samples"])
     for k, name in enumerate(model.outputs):
         page.verdict(*_judge(name, k, errors, curves))
     whose = (
@@ -110,7 +104,7 @@ def textbook_fit(problem: Labelled) -> tuple[Design, list[Genome]]:
 
 
 def _curves(models: dict[str, HeldOut], protocol: Protocol, samples: int) -> _Curves:
-    ours, brief = models["adapted net"], protocol._replace(trials=CURVE_TRIALS)
+    ours, brief = models["adapted net"], protocol._replace(trials=CURVE_TRIALS, thorough=False)
     room = max(samples, ours[0][1].usual_samples(2 * SAMPLES[-1]) // 2)
     counts = sorted({samples, *(count for count in SAMPLES if count <= room)})
     by_samples = {
@@ -127,7 +121,8 @@ def _curves(models: dict[str, HeldOut], protocol: Protocol, samples: int) -> _Cu
         for steps in sorted({protocol.steps, *STEPS} if plastic else ())
     }
     unadapted = {
-        way: measure(ours, brief, first).before.mean(axis=0) for way, first in WAYS.items()
+        way: measure(ours, brief._replace(thorough=True), first).before.mean(axis=0)
+        for way, first in WAYS.items()
     }
     return _Curves(unadapted, by_samples, by_steps)
 

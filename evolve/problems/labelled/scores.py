@@ -22,6 +22,7 @@ class Protocol(NamedTuple):
     first: int  # the input by which rows are a member's first
     seed: int
     trials: int = TEST_TRIALS
+    thorough: bool = True  # or else only the error after adaptation is measured
 
 
 class Errors(NamedTuple):
@@ -33,26 +34,27 @@ class Errors(NamedTuple):
     names: Array
 
 
-def _measure(model: Model, members: Members, trials: Iterable[Trial], steps: int) -> Errors:
+def _measure(model: Model, members: Members, trials: Iterable[Trial], protocol: Protocol) -> Errors:
     """ONNX Runtime's mean squared errors, unadapted and adapted."""
     found: dict[int, list[Array]] = {}
     for member, support, query in trials:
         x, y = np.split(query, [len(model.inputs)], axis=1)
-        x, genes = np.ascontiguousarray(x, model.dtype), model.learn(support, steps)
-        units = None, model.runtime.bind(genes)
-        squares = [np.square(model.runtime.predict(x, unit) - y, dtype=float) for unit in units]
-        held = np.full(y.shape, np.nan)
-        if model.genome.linear_contexts:
+        x, genes = np.ascontiguousarray(x, model.dtype), model.learn(support, protocol.steps)
+        before, after, held = errors = np.full((3, *y.shape), np.nan)
+        after[:] = np.square(model.runtime.predict(x, model.runtime.bind(genes)) - y, dtype=float)
+        if protocol.thorough:
+            before[:] = np.square(model.runtime.predict(x) - y, dtype=float)
+        if protocol.thorough and model.genome.linear_contexts:
             low, high = model.interval(x, genes, LEVEL)
-            held = (low <= y) & (y <= high)
-        found.setdefault(member, []).append(np.mean([*squares, held], axis=1))
+            held[:] = (low <= y) & (y <= high)
+        found.setdefault(member, []).append(errors.mean(axis=1))
     means = np.stack([np.mean(each, axis=0) for each in found.values()], axis=1)
     return Errors(means[0], means[1], means[2], members.names[list(found)])
 
 
 def measure(held_out: HeldOut, protocol: Protocol, first_rows: bool = False) -> Errors:
     """From random rows, or from each member's first. Any models get the same trials."""
-    samples, steps, first, seed, count = protocol
+    samples, _, first, seed, count, _ = protocol
     rng, total = RandomStream.TEST.rng(seed, 1), sum(len(members) for _, members in held_out)
     parts = []
     for model, members in held_out:
@@ -62,7 +64,7 @@ def measure(held_out: HeldOut, protocol: Protocol, first_rows: bool = False) -> 
             if first_rows
             else members.trials(samples, share, rng)
         )
-        parts.append(_measure(model, members, trials, steps))
+        parts.append(_measure(model, members, trials, protocol))
     return Errors(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -72,8 +74,19 @@ def standard_error(by_member: Array) -> float:
     return float(np.std(by_member, ddof=1) / np.sqrt(count)) if count > 1 else np.nan
 
 
-def test(held_out: HeldOut, protocol: Protocol) -> dict[str, Any]:
-    random, first = measure(held_out, protocol), measure(held_out, protocol, first_rows=True)
+class Test(NamedTuple):
+    held_out: HeldOut
+    protocol: Protocol
+    random: Errors
+    first: Errors
+
+    @classmethod
+    def of(cls, held_out: HeldOut, protocol: Protocol) -> "Test":
+        return cls(held_out, protocol, *(measure(held_out, protocol, way) for way in (False, True)))
+
+
+def summed_up(test: Test) -> dict[str, Any]:
+    held_out, protocol, random, first = test
     outputs = held_out[0][0].outputs
     scores: dict[str, Any] = {
         "mse": random.after.mean(),
