@@ -118,7 +118,7 @@ class Problem(ABC):
         return self.test(model, seed)
 
     def report(self, page: Page, model: Model) -> None:
-        """Add the results to a run's report, after `test`. Import matplotlib in here: it is slow"""
+        """Add the results to a run's report, after `test`. Import the slow matplotlib in here."""
         page.paragraph(
             "These are the exported file's scores in ONNX Runtime, on episodes that the search "
             "never saw. This net does not adapt."

@@ -17,11 +17,7 @@ from evolve.shapes import Array
 
 CONTEXTS = 6
 HIDDEN = (32, 32)
-STEEP = (
-    4.0,
-    24.0,
-    144.0,
-)  # copies of an observation, which resolve the last bit before a set point
+STEEP = 4.0, 32.0  # copies of an observation, which resolve the last bit before a set point
 QUIET = 0.1  # a new head's weights, beside those of other layers
 NEVER_ENDS = -8.0  # a new outcome net's logit
 VALUE = 10.0  # a critic's unit, in typical rewards
@@ -71,7 +67,7 @@ def founders(
 
     seen = linear(range(view.flag))
     seen += [Feature(k, knots[k], STEEP[0] / spreads[k], True) for k in range(view.action)]
-    seen += [Feature(k, knots[k], steep / spreads[k], True) for k in moving for steep in STEEP[1:]]
+    seen += [Feature(k, knots[k], STEEP[1] / spreads[k], True) for k in moving]
     changes = slice(view.observations, view.action)
     inputs = linear(range(view.size)) + plain(view.size, view.actions)
     dynamics = net(inputs, centres[changes], spreads[changes]).layered(
