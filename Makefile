@@ -10,12 +10,12 @@ demo: $(VENV)/.with-nothing
 	$(BIN)/python -m serve.demo
 
 test: $(VENV)/.with-test
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python -m pytest -q -rs -n 2 --dist loadfile
 
 test-oldest: $(VENV)/.with-dev
 	$(BIN)/uv venv --clear --python $(BIN)/python $(VENV)/oldest
 	$(BIN)/uv pip install --quiet --python $(VENV)/oldest --resolution lowest-direct --editable ".[test]"
-	$(VENV)/oldest/bin/python -m pytest -q -n 2 --dist loadfile
+	$(VENV)/oldest/bin/python -m pytest -q -rs -n 2 --dist loadfile
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check

@@ -181,6 +181,29 @@ def predict(model: Path, others: dict[str, Any], **options: Any) -> None:
 
 @main.command()
 @click.argument("model", type=PATH)
+@click.option("--c", "folder", type=PATH, required=True, metavar="DIR", help="Folder for the C.")
+@click.option("--name", default="model", show_default=True, help="Of the files and functions.")
+def export(model: Path, folder: Path, name: str) -> None:
+    """Write MODEL as two files of C99, for a microcontroller."""
+    from evolve.export.c.files import SELF_TEST_ROWS, export
+
+    with evolve.announce_compiling(lambda text: click.echo(text, err=True)):
+        own = evolve.Model.load(model)
+        header, source, sizes = export(
+            own.adapter, own.card, own.digest, name, own.probes(SELF_TEST_ROWS)
+        )
+    evolve.make_folder(folder)
+    for ending, text in (("h", header), ("c", source)):
+        evolve.write_atomically(folder / f"{name}.{ending}", text.encode())
+    click.echo(f"Flash: at most about {sizes.flash:,} bytes, on a Cortex-M4F at -O2")
+    click.echo(f"RAM per unit: {sizes.unit:,} bytes\nStack: at most about {sizes.stack:,} bytes")
+    if own.learns_from and not (own.genome.dynamics or own.card.fixed):
+        click.echo("In C this model only predicts. To calibrate it, export a file from unit.save.")
+    click.echo(f"Wrote {folder / name}.h and {folder / name}.c")
+
+
+@main.command()
+@click.argument("model", type=PATH)
 @JSON
 def inspect(model: Path, as_json: bool) -> None:
     """Show what MODEL is: its columns, net, settings and scores."""

@@ -199,11 +199,10 @@ class Model:
             if coding.levels:
                 x[:, self.inputs.index(name)] = np.resize(list(coding.levels.values()), len(x))
 
-    def _check_agreement(self) -> None:
-        """The graph predicts and the metadata's net learns, so they must be the same net."""
+    def probes(self, count: int) -> Array:
+        """Inputs to which the features respond: around each one's offset, on its own scale."""
         genome, rng = self.genome, np.random.default_rng(0)
-        # Probe where the features respond: around each one's offset, on its own scale.
-        x = np.zeros((PROBES, len(self.inputs)), self.dtype)
+        x = np.zeros((count, len(self.inputs)), self.dtype)
         for feature in np.flatnonzero(genome.columns < len(self.inputs)):
             rows = rng.random(len(x)) < 0.5 if x[:, genome.columns[feature]].any() else slice(None)
             spread = 1.0 / (abs(float(genome.coefficients[feature])) or 1.0)
@@ -212,6 +211,11 @@ class Model:
         self._use_levels(x)
         if genome.dynamics:
             x[0] = genome.belief[: len(self.inputs)]  # at which the unit recalls its transition
+        return x
+
+    def _check_agreement(self) -> None:
+        """The graph predicts and the metadata's net learns, so they must be the same net."""
+        genome, x = self.genome, self.probes(PROBES)
         try:
             ours, theirs = self.predict(x, genome.genes), self.runtime.predict(x)
         except Exception as error:  # ONNX Runtime's exceptions share no narrower base

@@ -6,16 +6,17 @@ it takes over, and if not the transition is ignored. A wild reading looks just l
 plant at first, so the old belief is tried once more, a few transitions later.
 """
 
-from math import sqrt
+from math import isfinite, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from evolve.adaptation import WINDOW
 from evolve.kernels.jit import allocating, copy, inline, kernel, lane_rows, routine
-from evolve.kernels.lanes import Lanes, put, zero
+from evolve.kernels.lanes import put, zero
 from evolve.net.genome import Net
-from evolve.plants.tracking import Filter, forget, new_filter, probing, run_net, share_known, track
+from evolve.net.passes import head
+from evolve.plants.tracking import Filter, new_filter, probing, run_net, share_known, track
 from evolve.plants.view import View
 from evolve.shapes import Array
 
@@ -37,7 +38,7 @@ IGNORED = -1.0  # the worth of such a row
 SEEN, LEARNT, HAD_LEARNT, CUSUM, STRUCK, CALMED, PENDING, CHANGED, VERDICT = range(9)
 BEFORE, AFTER, COUNTERS = range(9, 12)
 EXPLAINED, SURPRISING, OUTSIDE = range(3)  # the verdicts
-GOES_ON, OLD, ANEW, UNADAPTED = range(4)  # the lanes
+CURRENT, OLD, ANEW, NONE = range(4)  # the beliefs that may explain a row
 
 
 class Tracker(NamedTuple):
@@ -49,6 +50,7 @@ class Tracker(NamedTuple):
     tolerances: Array
     facets: Array
     probe: float
+    prior: Array  # as a `Belief` has it
     actions: Array  # four rows: the policy's offsets and scales, and its lowest and highest values
 
 
@@ -79,9 +81,13 @@ def split(view: View, belief: Array) -> Belief:
     )
 
 
+def family_prior(view: View) -> Array:
+    return np.append(np.zeros(view.contexts), np.eye(view.contexts))
+
+
 def new_belief(view: View) -> Array:
     """Of a unit that has seen no transition."""
-    prior = np.append(np.zeros(view.contexts), np.eye(view.contexts))
+    prior = family_prior(view)
     rest = np.zeros(view.observations + view.actions + 1 + COUNTERS)
     return np.concatenate([np.zeros(view.memory.sum()), prior, prior, rest])
 
@@ -94,109 +100,119 @@ def _action(tracker: Tracker, k: int, given: float) -> float:
     return float((held - offset) / scale) if scale else 0.0
 
 
+class Trial(NamedTuple):
+    """The buffers in which a belief is tried on a row. All lanes hold the same."""
+
+    inputs: Array
+    y: Array
+    belief: Filter
+    told: Array
+
+
+@allocating
+def new_trial(tracker: Tracker) -> Trial:
+    view, net, genes = tracker.layout, tracker.net, tracker.genes
+    inputs, y = lane_rows(view.size + view.actions, genes), lane_rows(net.nodes, genes)
+    told = lane_rows(1, genes)
+    return Trial(inputs, y, new_filter(net, genes), told)
+
+
 @routine
-def _try(
-    tracker: Tracker, own: Belief, new: Array, inputs: Array, y: Array, lanes: Filter
-) -> Lanes:
-    """Learn the row `new` in each lane. Returns how much it told them."""
-    view, net = tracker.layout, tracker.net
-    width, size = view.observations, view.contexts
-    past = 2 * width + view.actions
+def _predict(tracker: Tracker, new: Array, linked: float, trial: Trial) -> None:
+    """Run the dynamics on the row `new`: with its past if `linked` is 1, and without if 0."""
+    view, net, inputs = tracker.layout, tracker.net, trial.inputs
+    width, past = view.observations, 2 * view.observations + view.actions
     for column in range(width):
         put(inputs, column, new[column])
     for k, column in enumerate(view.moving):
         change = new[width + view.actions + column] - new[column]
-        put(lanes.changes, k, (change - net.output_offsets[k]) / net.output_scales[k])
-        put(inputs, width + k, new[past + column])
-    linked = new[len(new) - 2]
+        put(trial.belief.changes, k, (change - net.output_offsets[k]) / net.output_scales[k])
+        put(inputs, width + k, linked * new[past + column])
     for k in range(view.actions):
         put(inputs, view.action + k, linked * _action(tracker, k, new[past + width + k]))
         put(inputs, view.size + k, _action(tracker, k, new[width + k]))
     put(inputs, view.flag, linked)
-    for column in range(width, view.size):
-        inputs[column, ANEW] = 0.0  # the last change may have been the old plant's
-    forget(lanes, zero(y) == 0.0)
-    for lane, belief in ((GOES_ON, own.current), (OLD, own.old)):
-        copy(belief[:size], lanes.mean[:, lane])
-        copy(belief[size:], lanes.root[:, lane])
-    run_net(net, tracker.genes, inputs, y)
-    return track(net, y, lanes, zero(y) + 1.0)
+    run_net(net, tracker.genes, inputs, trial.y)
 
 
-@inline
-def _surprise(tracker: Tracker, lanes: Filter, y: Array, lane: int) -> float:
-    worst = 0.0
+@routine
+def _surprise(tracker: Tracker, belief: Array, trial: Trial) -> float:
+    """Of this belief at the predicted row. What it becomes by learning that is left in `trial`."""
+    size, lanes, worst = tracker.layout.contexts, trial.belief, 0.0
+    for index in range(size):
+        put(lanes.mean, index, belief[index])
+    for index in range(size * size):
+        put(lanes.root, index, belief[size + index])
+    put(trial.told, 0, track(tracker.net, trial.y, lanes, zero(trial.y) + 1.0))
     for k, tolerance in enumerate(tracker.tolerances):
-        surprise = lanes.surprises[k, lane] / tolerance
-        worst = max(worst, surprise) if surprise < np.inf else np.inf
+        surprise = lanes.surprises[k, 0] / tolerance
+        worst = max(worst, surprise) if isfinite(surprise) else np.inf
     for node in range(1, 1 + len(tracker.net.columns)):
-        worst = worst if abs(y[node, lane]) < FAR else np.inf
+        worst = worst if abs(trial.y[node, 0]) < FAR else np.inf
     return worst
 
 
-@inline
-def _is_outside(tracker: Tracker, lanes: Filter, lane: int) -> bool:
+@routine
+def _is_outside(tracker: Tracker, lanes: Filter) -> bool:
     size = tracker.layout.contexts
     for facet in tracker.facets:
         reach, variance = facet[size], 0.0
         for i in range(size):
-            reach += facet[i] * lanes.mean[i, lane]
-        for j in range(size if reach > 1.0 else 0):
-            spread = 0.0
-            for i in range(size):
-                spread += facet[i] * lanes.root[i * size + j, lane]
-            variance += spread * spread
-        if reach - DOUBT * sqrt(variance) > 1.0:
-            return True
+            reach += facet[i] * lanes.mean[i, 0]
+        if reach > 1.0:
+            for j in range(size):
+                spread = 0.0
+                for i in range(size):
+                    spread += facet[i] * lanes.root[i * size + j, 0]
+                variance += spread * spread
+            if reach - DOUBT * sqrt(variance) > 1.0:
+                return True
     return False
 
 
-@inline
-def _choose(tracker: Tracker, own: Belief, lanes: Filter, y: Array) -> int:
-    """The lane that explains the row, or −1."""
+@routine
+def _choose(tracker: Tracker, own: Belief, new: Array, trial: Trial) -> int:
+    """Which belief explains the row, if any. It is left in `trial`."""
     counters = own.counters
-    if counters[PENDING] == 1.0 and _surprise(tracker, lanes, y, OLD) < DRIFT:
-        counters[CUSUM] = counters[STRUCK] = 0.0
+    _predict(tracker, new, new[len(new) - 2], trial)
+    if counters[PENDING] == 1.0 and _surprise(tracker, own.old, trial) < DRIFT:
+        counters[CUSUM] = counters[STRUCK] = counters[VERDICT] = 0.0
         counters[LEARNT] = counters[HAD_LEARNT]
         return OLD
-    counters[CUSUM] = max(counters[CUSUM] + _surprise(tracker, lanes, y, GOES_ON) - DRIFT, 0.0)
-    drifted = counters[LEARNT] > SETTLED and _is_outside(tracker, lanes, GOES_ON)
-    if counters[CUSUM] <= ALARM and not drifted:
-        counters[CALMED] += 1.0
-        counters[STRUCK] *= counters[CALMED] < CALM
-        return GOES_ON
+    counters[CUSUM] = max(counters[CUSUM] + _surprise(tracker, own.current, trial) - DRIFT, 0.0)
+    if counters[CUSUM] <= ALARM:
+        outside = _is_outside(tracker, trial.belief)
+        if not (outside and counters[LEARNT] > SETTLED):
+            counters[CALMED] += 1.0
+            counters[STRUCK] *= counters[CALMED] < CALM
+            counters[VERDICT] = OUTSIDE if outside else EXPLAINED
+            return CURRENT
     counters[CUSUM] = counters[CALMED] = 0.0
     counters[STRUCK] += STRIKES if counters[VERDICT] == OUTSIDE else 1.0
-    fits = _surprise(tracker, lanes, y, ANEW) < ALARM and not _is_outside(tracker, lanes, ANEW)
-    return ANEW if fits and counters[LEARNT] else -1
+    _predict(tracker, new, 0.0, trial)  # the last change may have been the old plant's
+    fits = counters[LEARNT] > 0.0 and _surprise(tracker, tracker.prior, trial) < ALARM
+    if not fits or _is_outside(tracker, trial.belief):
+        return NONE
+    counters[VERDICT] = EXPLAINED
+    return ANEW
 
 
 @routine
-def _judge(tracker: Tracker, own: Belief, lanes: Filter, y: Array) -> tuple[int, bool]:
-    """Take over the belief of the lane that explains the row. Returns that lane or −1, and whether
-    the plant has now proved to have changed."""
-    counters, size = own.counters, tracker.layout.contexts
-    lane = _choose(tracker, own, lanes, y)
-    changed = counters[PENDING] == 1.0 and lane != OLD
-    counters[SEEN] += 1.0
-    counters[CHANGED] = WINDOW if changed else max(counters[CHANGED] - 1.0, 0.0)
-    if lane == ANEW and not counters[PENDING]:
+def _adopt(tracker: Tracker, own: Belief, chosen: int, trial: Trial) -> None:
+    counters, lanes, size = own.counters, trial.belief, tracker.layout.contexts
+    if chosen == ANEW and not counters[PENDING]:
         copy(own.current, own.old)
         counters[HAD_LEARNT], counters[PENDING] = counters[LEARNT], SPOILT + 1.0
-    counters[PENDING] = max(counters[PENDING] - 1.0, 0.0)
-    if lane >= 0:
-        counters[LEARNT] = 1.0 if lane == ANEW else counters[LEARNT] + 1.0
-        copy(lanes.mean[:, lane], own.current)
-        copy(lanes.root[:, lane], own.current[size:])
-        counters[VERDICT] = OUTSIDE if _is_outside(tracker, lanes, lane) else EXPLAINED
-        for counter, source in ((BEFORE, UNADAPTED), (AFTER, lane)):
-            error = 0.0
-            for miss in lanes.misses[:, source]:
-                error += miss * miss / len(lanes.misses)
-            counters[counter] += (error - counters[counter]) / min(counters[LEARNT], WINDOW)
-    if counters[STRUCK] >= STRIKES or 2.0 * counters[STRUCK] > counters[SEEN]:
-        counters[VERDICT] = SURPRISING
-    return lane, changed
+    counters[LEARNT] = 1.0 if chosen == ANEW else counters[LEARNT] + 1.0
+    copy(lanes.mean[:, 0], own.current)
+    copy(lanes.root[:, 0], own.current[size:])
+    before = after = 0.0
+    for k, miss in enumerate(lanes.misses[:, 0]):
+        unadapted = lanes.changes[k, 0] - trial.y[head(tracker.net, k), 0]
+        before += unadapted * unadapted / len(lanes.misses)
+        after += miss * miss / len(lanes.misses)
+    counters[BEFORE] += (before - counters[BEFORE]) / min(counters[LEARNT], WINDOW)
+    counters[AFTER] += (after - counters[AFTER]) / min(counters[LEARNT], WINDOW)
 
 
 @routine
@@ -227,6 +243,32 @@ def _show(tracker: Tracker, own: Belief, new: Array, learnt: bool, lanes: Filter
         shown[view.flag] = 1.0
 
 
+@routine
+def observe(tracker: Tracker, own: Belief, given: Array, row: Array, trial: Trial) -> int:
+    """Advance a belief by the `given` transition, or row of a window, and fill in its `row`.
+
+    Returns which belief explained it.
+    """
+    view, counters, linked = tracker.layout, own.counters, True
+    for column in range(view.observations):
+        linked &= given[column] == own.shown[column]
+    for index in range(len(own.past)):
+        row[2 * view.observations + view.actions + index] = own.past[index] if linked else 0.0
+    copy(given, row)
+    chosen = _choose(tracker, own, row, trial)
+    changed = counters[PENDING] == 1.0 and chosen != OLD
+    counters[CHANGED] = WINDOW if changed else max(counters[CHANGED] - 1.0, 0.0)
+    if chosen != NONE:
+        _adopt(tracker, own, chosen, trial)
+    counters[PENDING] = max(counters[PENDING] - 1.0, 0.0)
+    counters[SEEN] += 1.0
+    if counters[STRUCK] >= STRIKES or 2.0 * counters[STRUCK] > counters[SEEN]:
+        counters[VERDICT] = SURPRISING
+    _show(tracker, own, row, chosen != NONE, trial.belief)
+    row[len(row) - 1] = IGNORED if chosen == NONE else trial.told[0, 0]
+    return chosen
+
+
 @inline
 def _evict(rows: Array, count: int) -> None:
     """Close the gap of the row that told least, sparing the latest."""
@@ -246,29 +288,18 @@ def follow(
 
     Returns the new window, and how many of its rows were ignored.
     """
-    view, genes, own = tracker.layout, tracker.genes, split(tracker.layout, belief)
-    lanes, y = new_filter(tracker.net, genes), lane_rows(tracker.net.nodes, genes)
-    inputs, told = lane_rows(view.size + view.actions, genes), lane_rows(1, genes)
+    view, own, trial = tracker.layout, split(tracker.layout, belief), new_trial(tracker)
     count, past = len(window), 2 * view.observations + view.actions
     rows = np.empty((min(count + len(new), max(count, capacity) + 1), window.shape[1]))
     copy(window.ravel(), rows.ravel())
     for given in new:
-        added, linked = rows[count], True
-        for column in range(view.observations):
-            linked &= given[column] == own.shown[column]
-        for index in range(len(own.past)):
-            added[past + index] = own.past[index] if linked else 0.0
-        copy(given, added)
-        put(told, 0, _try(tracker, own, added, inputs, y, lanes))
-        lane, changed = _judge(tracker, own, lanes, y)
-        _show(tracker, own, added, lane >= 0, lanes)
-        added[len(added) - 1] = told[0, lane] if lane >= 0 else IGNORED
+        chosen = observe(tracker, own, given, rows[count], trial)
+        if chosen == ANEW:
+            rows[count, past:-1] = 0.0
         count += 1
-        if lane == ANEW:
-            added[past:-1] = 0.0
-        if lane == OLD:
+        if chosen == OLD:
             rows[max(count - 1 - SPOILT, 0) : count - 1, -1] = IGNORED
-        if changed:  # the older rows are another plant's
+        if own.counters[CHANGED] == WINDOW:  # the older rows are another plant's
             kept = min(count, SPOILT + 1)
             copy(rows[count - kept : count].ravel(), rows.ravel())
             count = kept

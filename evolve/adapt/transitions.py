@@ -53,13 +53,14 @@ class TransitionAdapter(FixedPolicy):
         assert dynamics
         limits = genome.limits.T if len(genome.limits) else [[-np.inf], [np.inf]]
         actions = np.broadcast_arrays(genome.output_offsets, genome.output_scales, *limits)
-        self._tracker = Tracker(
-            View.of_policy(genome),
+        self.tracker = Tracker(
+            view := View.of_policy(genome),
             dynamics.genome.net,
             dynamics.genome.genes,
             np.ascontiguousarray(dynamics.tolerances, float),
             np.ascontiguousarray(dynamics.facets, float),
             float(dynamics.probe),
+            plant_filter.family_prior(view).astype(genome.dtype),
             np.array(actions, float),
         )
         first = len(genome.weights) + len(genome.slopes)
@@ -69,7 +70,7 @@ class TransitionAdapter(FixedPolicy):
     def _follow(self) -> Callable[..., Any]:
         """Compiled on first use, so that a unit that only predicts never waits for it."""
         rows = np.empty((0, 0))
-        return entry_point(follow, self._tracker, self.genome.genes, rows, rows, 0)
+        return entry_point(follow, self.tracker, self.genome.genes, rows, rows, 0)
 
     def advance(
         self, state: UnitState, new: Array, steps: int, window: int, stop: Array
@@ -77,8 +78,8 @@ class TransitionAdapter(FixedPolicy):
         genes, rows, capacity = state.genes.copy(), state.rows, max(state.capacity, window)
         belief = genes[self._belief]
         if state.stale:
-            self._follow(self._tracker, belief, rows[:0], rows, MOST_ROWS)
-        rows, ignored = self._follow(self._tracker, belief, rows, new, min(capacity, MOST_ROWS))
+            self._follow(self.tracker, belief, rows[:0], rows, MOST_ROWS)
+        rows, ignored = self._follow(self.tracker, belief, rows, new, min(capacity, MOST_ROWS))
         counters = belief[-COUNTERS:].tolist()
         reason = REASONS.get(counters[plant_filter.VERDICT], "")
         health: Health = "unexplained" if reason else "ok"

@@ -217,13 +217,17 @@ def drain(_: Any, array: Any, index: Any) -> Any:
     return array.dtype(array, index), emit
 
 
+def exp2_terms(bits: int) -> list[float]:
+    """The coefficients of 2ˣ from −½ to ½, for floats of this size."""
+    fit = np.polynomial.Chebyshev.interpolate(np.exp2, 5 if bits == 32 else 11, domain=[-0.5, 0.5])
+    return [float(term.real) for term in fit.convert(kind=np.polynomial.Polynomial).coef]
+
+
 @_primitive
 def exp2(_: Any, lanes: Any) -> Any:
     """2ˣ to about the last bit, for x within the exponent's range. Numba has no vector exp."""
     info = np.finfo(lanes.dtype.name)
-    degree = 5 if info.bits == 32 else 11
-    fit = np.polynomial.Chebyshev.interpolate(np.exp2, degree, domain=[-0.5, 0.5])
-    *terms, highest = fit.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    *terms, highest = exp2_terms(info.bits)
     # Adding this rounds x, and leaves the biased exponent of 2^round(x) in the low bits.
     rounder = 1.5 * 2.0**info.nmant + info.maxexp - 1
 

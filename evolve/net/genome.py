@@ -227,12 +227,15 @@ class Genome:
 
     @cached_property
     def net(self) -> Net:
+        return self.bundled(BUNDLE)
+
+    def bundled(self, widest: int) -> Net:
         by_target, by_source = np.arange(len(self.weights)), np.argsort(self.sources, kind="stable")
         return Net(
             self._links(
-                by_target, self.targets, self.sources, range(self.first_neuron, self.nodes)
+                by_target, self.targets, self.sources, range(self.first_neuron, self.nodes), widest
             ),
-            self._links(by_source, self.sources, self.targets, range(1, self.first_output)),
+            self._links(by_source, self.sources, self.targets, range(1, self.first_output), widest),
             self.nodes,
             self.first_output,
             self.linear_contexts,
@@ -266,7 +269,14 @@ class Genome:
         belief = len(self.weights) + len(self.slopes) + np.arange(len(self.belief))
         return np.append(self.plasticity.links.genes, belief).astype(np.uint32)
 
-    def _links(self, genes: Array, own_end: Array, other_end: Array, nodes: Iterable[int]) -> Links:
+    def _links(
+        self,
+        genes: Array,
+        own_end: Array,
+        other_end: Array,
+        nodes: Iterable[int],
+        widest: int = BUNDLE,
+    ) -> Links:
         starts = np.searchsorted(own_end[genes], np.arange(self.nodes + 1)).tolist()
         others, bundles, last = other_end[genes].tolist(), [], None
         for node in nodes:
@@ -274,7 +284,7 @@ class Genome:
             if node == self.first_neuron or (node, others[start:stop]) != last:
                 bundles.append([node, 0, start, stop])
             bundles[-1][1] += 1
-            last = (node + 1, others[start:stop]) if bundles[-1][1] < BUNDLE else None
+            last = (node + 1, others[start:stop]) if bundles[-1][1] < widest else None
         # Unsigned indices spare Numba its check for negative ones.
         parts = np.reshape(bundles, (-1, 4)), other_end[genes], genes
         return Links(*(part.astype(np.uint32) for part in parts))

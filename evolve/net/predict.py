@@ -5,7 +5,7 @@ from math import isfinite
 import numpy as np
 
 from evolve.kernels.jit import inline, kernel, lane_rows
-from evolve.kernels.lanes import LANES, put, row, total, where, zero
+from evolve.kernels.lanes import LANES, Lanes, put, row, total, where, zero
 from evolve.net.genome import Net
 from evolve.net.passes import belief_gene, forward, output
 from evolve.shapes import Array
@@ -21,7 +21,7 @@ def load(x: Array, start: int, block: Array) -> int:
 
 
 @inline
-def _recall(net: Net, genes: Array, inputs: int, block: Array) -> None:
+def recall(net: Net, genes: Array, inputs: int, block: Array) -> None:
     """Fill in the columns that come from a unit's memory."""
     key, same = belief_gene(net), zero(block) == 0.0
     for column in range(inputs):
@@ -29,6 +29,13 @@ def _recall(net: Net, genes: Array, inputs: int, block: Array) -> None:
     for column in range(inputs, inputs + net.recalled + net.standing):
         value = zero(block) + row(genes, key + column)
         put(block, column, where(same, value, 0.0) if column < inputs + net.recalled else value)
+
+
+@inline
+def limited(net: Net, index: int, value: Lanes) -> Lanes:
+    if len(net.limits):
+        return min(max(value, net.limits[index, 0]), net.limits[index, 1])
+    return value
 
 
 @inline
@@ -43,16 +50,14 @@ def _predict_block(
     """`ends` holds the block's inputs and then its outputs. Tells whether all were finite."""
     count, zeros = load(x, start, ends), 0.0  # 0 · value is NaN unless the value is finite
     if net.recalled:
-        _recall(net, genes, x.shape[1], ends)
+        recall(net, genes, x.shape[1], ends)
     forward(net, genes, ends, y)
     for column in range(x.shape[1]):
         zeros += total(row(ends, column) * 0.0)
     for index in range(out.shape[1]):
         value = output(net, genes, y, index)
         zeros += total(value * 0.0)
-        if len(net.limits):
-            value = min(max(value, net.limits[index, 0]), net.limits[index, 1])
-        put(ends, index, value)
+        put(ends, index, limited(net, index, value))
         for lane in range(count):
             out[start + lane, index] = ends[index, lane]
     return isfinite(zeros)

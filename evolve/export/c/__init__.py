@@ -1,0 +1,1 @@
+"""A model as C, translated from the kernels' own source."""
