@@ -104,7 +104,7 @@ def train(
 @click.option("--n-steps", default=64, help="Of each env, between updates.")
 @click.option("--batch-size", default=512)
 @click.option("--n-epochs", default=10)
-@click.option("--learning-rate", default=2e-3, help="It falls linearly to zero.")
+@click.option("--learning-rate", default=6e-4, help="It falls linearly to zero.")
 @click.option("--gamma", default=0.95)
 @click.option("--gae-lambda", default=0.9)
 @click.option("--lstm", default=64, help="The size of the actor's and of the critic's.")

@@ -8,6 +8,7 @@ import pytest
 import evolve
 from evolve import Controller, Model
 from tests.motors import driven
+from tests.nets import random_genome
 from tests.serve.helpers import running
 
 
@@ -70,3 +71,19 @@ def test_a_new_version_learns_from_the_rows_that_told_most(own, folder, motor_mo
     miss = np.abs(remote.predict(x) - told.predict(x)).max()
     assert miss < 0.1 * np.abs(unadapted - told.predict(x)).max()
     assert remote.info().adaptation.samples == evolve.WINDOW
+
+
+@pytest.mark.parametrize("earlier", [{"learns_from": None}, {"fixed": True}])
+def test_an_adaptive_policy_may_replace_a_fixed_one(earlier, folder, motor_model):
+    card, fixed = Model.load(motor_model).card, random_genome(0, inputs=2, outputs=1)
+    (folder / "motor.onnx").write_bytes(
+        Model.from_genome(fixed, card.model_copy(update=earlier)).to_bytes()
+    )
+    with running(folder) as (server, client):
+        remote = client.unit("motor", "a")
+        with remote.stream() as stream:
+            driven(stream, 0, steps=3, adapts="fixed" in earlier)
+        shutil.copy(motor_model, folder / "motor.onnx")
+        server.scan()
+        server.scan()
+        assert driven(remote, 0, steps=3).reports[-1].samples == 3

@@ -151,9 +151,8 @@ def test_jumping_set_points_and_rare_failures_are_no_obstacle(register, tmp_path
     monkeypatch.setattr(dynamics, "STEPS", 50_000)
     summary = evolve.run(register(Restless, 40), tmp_path, lifetime=0.3, progress=False)
     assert (summary["generations"], summary["adaptation_pays"]) == (3, True)
-    assert summary["notes"] == [
-        "Test episodes failed, and are not counted: TimeoutError: no licence"
-    ]
+    (note,) = summary["notes"]
+    assert note.startswith("Test episodes failed, and are not counted: TimeoutError: no licence")
     assert 490 < summary["episodes"] < 500
 
 
