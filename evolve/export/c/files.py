@@ -34,6 +34,7 @@ TEMPLATES = Environment(
 )
 ABSURD = 1e6  # times a column's usual size
 SELF_TEST_ROWS = 8
+TAKEN = ("qs", "string", "stdint")  # by the helpers and the headers
 WIDTH = 100  # of a line
 
 
@@ -45,10 +46,10 @@ class Export(NamedTuple):
 
 def export(adapter: Adapter, card: Card, digest: str, name: str, probes: Array) -> Export:
     """`probes` are rows of ordinary inputs, for the self-test."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name) or name.lower() == "qs":
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name) or name.lower() in TAKEN:
         raise InputError(
             f"the name {name!r} cannot start C identifiers; use up to 40 letters, digits and "
-            "underscores, a letter first"
+            "underscores, a letter first, and not qs, string or stdint"
         )
     genome, translator = adapter.genome, Translator(PRIMITIVES, {"LANES": 1})
     calls = _calls(translator, adapter, card)
@@ -56,7 +57,9 @@ def export(adapter: Adapter, card: Card, digest: str, name: str, probes: Array) 
     code = "\n".join(function.text for function in functions)
     tables = {name: table.data for name, table in translator.tables.items() if name in words(code)}
     state = genome.belief if genome.dynamics else genome.belief[:0]
-    sizes = footprint(functions, [*tables.values(), state], len(state), genome.dtype.itemsize)
+    levels = sum(len(coding.levels) for coding in card.codings.values())
+    data = [*tables.values(), state]
+    sizes = footprint(functions, data, len(state), levels, genome.dtype.itemsize)
     facts = {
         "name": name,
         "NAME": name.upper(),

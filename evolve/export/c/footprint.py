@@ -9,7 +9,9 @@ import numpy as np
 from evolve.export.c.program import Function, words
 
 # Bytes, from what gcc made of many exports. A `double` is computed by calls, so its code is longer.
-INTERFACE, PER_FUNCTION, PER_OPERATION = 700, 24, {4: 6, 8: 16}
+PER_FUNCTION, PER_OPERATION = 24, {4: 6, 8: 16}
+PER_TANH, PER_LEVEL = 90, 24  # gcc may write a tanh out at each call
+FIXED = {4: 1_000, 8: 4_000}  # the interface, and what it takes from the C library
 FRAME = 96  # the saved registers of a call
 
 
@@ -20,14 +22,16 @@ class Footprint(NamedTuple):
 
 
 def footprint(
-    functions: Sequence[Function], tables: Sequence[Any], state: int, size: int
+    functions: Sequence[Function], tables: Sequence[Any], state: int, levels: int, size: int
 ) -> Footprint:
-    """`state` counts the numbers of a unit, which have `size` bytes each."""
-    flash, stacks = INTERFACE + size * sum(map(np.size, tables)), {"": 0}
+    """`state` counts the numbers of a unit, which have `size` bytes each, and `levels`
+    those of all categories."""
+    flash, stacks = FIXED[size] + PER_LEVEL * levels + size * sum(map(np.size, tables)), {"": 0}
     for function in functions:
         body = re.sub(r"\[[^]]*]", "[]", function.body)  # indices mostly fold into their loads
         operations = len(re.findall(r" [-+*/<>=?]=? |\[|qs_", body))
-        flash += PER_FUNCTION + PER_OPERATION[size] * (operations + 2 * body.count("@") // 2)
+        flash += PER_FUNCTION + PER_OPERATION[size] * (operations + body.count("@"))
+        flash += PER_TANH * body.count("qs_tanh")
         own = size * (function.numbers + len(function.variables) + len(function.parameters))
         stacks[function.name] = own + FRAME + max(stacks.get(name, 0) for name in words(body))
     return Footprint(flash, size * (state + 1) if state else 4, max(stacks.values()) + FRAME)

@@ -8,7 +8,17 @@ import numpy as np
 
 from evolve.export.c import device
 from evolve.export.c.translator import Frame, Primitive, Span
-from evolve.export.c.values import ATOM, Buffer, Number, apply, call, choose, code_of, kind_of
+from evolve.export.c.values import (
+    ATOM,
+    Buffer,
+    Number,
+    Untranslatable,
+    apply,
+    call,
+    choose,
+    code_of,
+    kind_of,
+)
 from evolve.kernels import jit, lanes
 from evolve.net import passes
 from evolve.net.genome import BIAS, Links
@@ -33,7 +43,15 @@ def _real(frame: Frame, value: Any) -> Any:
     )
 
 
+def _whole(frame: Frame, value: Any) -> Any:
+    if kind_of(value) == "real":
+        raise Untranslatable(f"{frame.tree.name} rounds a real number")
+    return value
+
+
 def _range(frame: Frame, *ends: Any) -> Span:
+    if len(ends) > 2:
+        raise Untranslatable(f"{frame.tree.name} has a range with a step")
     start, stop = (0, *ends)[-2:]
     return Span(start, stop, lambda index: index)
 
@@ -70,7 +88,7 @@ def _squash(frame: Frame, z: Any, floor: float) -> Any:
 
 PRIMITIVES: dict[Any, Primitive] = {
     len: lambda _, value: len(value),
-    int: lambda _, value: value,
+    int: _whole,
     float: _real,
     range: _range,
     enumerate: Frame.enumerated,

@@ -336,6 +336,8 @@ class Frame:
         return tuple(map(self.value, node.elts))
 
     def _slice(self, node: ast.Slice) -> slice:
+        if node.step:
+            self._unknown(node)
         return slice(self.value(node.lower), self.value(node.upper))
 
     def _view(self, node: ast.Subscript) -> Any:
@@ -361,7 +363,9 @@ class Frame:
     def _boolop(self, node: ast.BoolOp) -> Any:
         conjunction, parts = isinstance(node.op, ast.And), []
         for part in node.values:
-            parts.append(truth(self.value(part)))
+            if kind_of(value := self.value(part)) != "bool":  # Python would give the number
+                self._unknown(node)
+            parts.append(value)
             if parts[-1] is (not conjunction):
                 return not conjunction
         return reduce(lambda a, b: apply("&&" if conjunction else "||", a, b), parts)

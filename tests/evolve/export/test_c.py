@@ -17,6 +17,9 @@ from hypothesis import strategies as st
 
 from evolve import Coding, Controller, Model
 from evolve.__main__ import main
+from evolve.export.c.primitives import PRIMITIVES
+from evolve.export.c.translator import Translator
+from evolve.export.c.values import Buffer, Untranslatable
 from evolve.net.scaling import Feature, Scaling
 from tests.motors import driven
 from tests.nets import card_for, linear_genome, random_genome, random_rows, reference
@@ -268,7 +271,7 @@ def test_the_firmware_adapts_within_the_stated_memory(cpu, motor_model, tmp_path
         flags = ["-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard", "-fstack-usage"]
         run("arm-none-eabi-gcc", "-O2", *flags, "-c", "motor.c", cwd=tmp_path)
         built = int(run("arm-none-eabi-size", tmp_path / "motor.o").splitlines()[1].split()[0])
-        assert built <= flash < 1.3 * built
+        assert built <= flash < 1.5 * built
         assert sum(map(int, re.findall(r"\t(\d+)\t", (tmp_path / "motor.su").read_text()))) <= stack
         assert "__aeabi_d" not in run("arm-none-eabi-nm", tmp_path / "motor.o")
 
@@ -277,3 +280,37 @@ def test_the_manuals_example_compiles(motor, tmp_path):
     exported(motor, tmp_path, "motor")
     (example,) = blocks(ROOT / "docs/c.md", "c")
     run("gcc", *STRICT, "-fsyntax-only", "-xc", "-", input=example, cwd=tmp_path)
+
+
+@needs("arm-none-eabi-gcc")
+@pytest.mark.parametrize("seed", range(14, 20))
+def test_the_stated_flash_holds_an_irregular_net_and_its_library_code(seed, tmp_path):
+    genome = random_genome(seed, "float32" if seed % 3 != 1 else "float64")
+    source = exported(Model.from_genome(genome, card_for(genome)), tmp_path)
+    flags = ["-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard", "--specs=nano.specs"]
+    run("arm-none-eabi-gcc", "-O2", *flags, "-nostartfiles", source, cwd=tmp_path)
+    built = int(run("arm-none-eabi-size", tmp_path / "a.out").splitlines()[1].split()[0])
+    assert built <= int(re.search(r"about (\d+)", (tmp_path / "model.h").read_text())[1])
+
+
+def strided_loop(x):
+    for i in range(0, 4, 2):
+        x[i] = 1.0
+
+
+def strided_view(x):
+    x[::2][1] = 1.0
+
+
+def rounding(x):
+    x[0] = int(x[1])
+
+
+def either_number(x):
+    x[0] = x[1] or x[2]
+
+
+@pytest.mark.parametrize("kernel", [strided_loop, strided_view, rounding, either_number])
+def test_python_that_the_translator_does_not_know_is_refused(kernel):
+    with pytest.raises(Untranslatable, match=kernel.__name__):
+        Translator(PRIMITIVES, {}).call(kernel, Buffer.of("x", (4,)))
