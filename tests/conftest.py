@@ -37,3 +37,11 @@ def motor_model(tmp_path_factory):
     out, problem = tmp_path_factory.mktemp("runs") / "motor", "gym:examples.dc_motor:DcMotor-v0"
     evolve.run(problem, out=out, progress=False, generations=3, lifetime=0.3)
     return out / "model.onnx"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compile_apart(request):
+    """Two workers start on different kernels, and then find each other's in the cache."""
+    first = {"gw0": ["motor_model"], "gw1": ["lander_model", "regression_model"]}
+    for name in first.get(os.environ.get("PYTEST_XDIST_WORKER"), []):
+        request.getfixturevalue(name)

@@ -22,7 +22,9 @@ from evolve.shapes import Array
 
 # Of the CUSUM, in variances. One Gaussian miss in ten million raises an alarm.
 DRIFT, ALARM = 5.0, 25.0
-STRIKES, CALM = 4, 8  # so many alarms, with never so many calm rows between, are no change of plant
+# An alarm is a strike, and so is a belief outside the family. So many are no change of plant.
+STRIKES, MOST_STRIKES = 4.0, 4.75
+FORGIVEN = 1 / 16  # strikes, by each row that fits
 SPOILT = 3  # transitions, by one wild reading: it ends one, starts one, and is in the past of one
 SETTLED = (
     32  # a belief that leaves the family after more rows has followed a drift, and starts anew
@@ -35,8 +37,8 @@ IGNORED = -1.0  # the worth of such a row
 
 # A unit's counters. CHANGED counts down the rows for which a change is still reported, and PENDING
 # those until the old belief's trial. HAD_LEARNT is that belief's LEARNT.
-SEEN, LEARNT, HAD_LEARNT, CUSUM, STRUCK, CALMED, PENDING, CHANGED, VERDICT = range(9)
-BEFORE, AFTER, COUNTERS = range(9, 12)
+SEEN, LEARNT, HAD_LEARNT, CUSUM, STRUCK, PENDING, CHANGED, VERDICT = range(8)
+BEFORE, AFTER, COUNTERS = range(8, 11)
 EXPLAINED, SURPRISING, OUTSIDE = range(3)  # the verdicts
 CURRENT, OLD, ANEW, NONE = range(4)  # the beliefs that may explain a row
 
@@ -175,20 +177,20 @@ def _choose(tracker: Tracker, own: Belief, new: Array, trial: Trial) -> int:
     """Which belief explains the row, if any. It is left in `trial`."""
     counters = own.counters
     _predict(tracker, new, new[len(new) - 2], trial)
-    if counters[PENDING] == 1.0 and _surprise(tracker, own.old, trial) < DRIFT:
-        counters[CUSUM] = counters[STRUCK] = counters[VERDICT] = 0.0
+    on_trial = counters[PENDING] == 1.0 and counters[STRUCK] < STRIKES
+    if on_trial and _surprise(tracker, own.old, trial) < DRIFT:
+        counters[CUSUM] = counters[VERDICT] = 0.0
+        counters[STRUCK] = max(counters[STRUCK] - SPOILT, 0.0)
         counters[LEARNT] = counters[HAD_LEARNT]
         return OLD
     counters[CUSUM] = max(counters[CUSUM] + _surprise(tracker, own.current, trial) - DRIFT, 0.0)
     if counters[CUSUM] <= ALARM:
         outside = _is_outside(tracker, trial.belief)
         if not (outside and counters[LEARNT] > SETTLED):
-            counters[CALMED] += 1.0
-            counters[STRUCK] *= counters[CALMED] < CALM
+            counters[STRUCK] = max(counters[STRUCK] + (1.0 if outside else -FORGIVEN), 0.0)
             counters[VERDICT] = OUTSIDE if outside else EXPLAINED
             return CURRENT
-    counters[CUSUM] = counters[CALMED] = 0.0
-    counters[STRUCK] += STRIKES if counters[VERDICT] == OUTSIDE else 1.0
+    counters[CUSUM], counters[STRUCK] = 0.0, counters[STRUCK] + 1.0
     _predict(tracker, new, 0.0, trial)  # the last change may have been the old plant's
     fits = counters[LEARNT] > 0.0 and _surprise(tracker, tracker.prior, trial) < ALARM
     if not fits or _is_outside(tracker, trial.belief):
@@ -262,7 +264,9 @@ def observe(tracker: Tracker, own: Belief, given: Array, row: Array, trial: Tria
         _adopt(tracker, own, chosen, trial)
     counters[PENDING] = max(counters[PENDING] - 1.0, 0.0)
     counters[SEEN] += 1.0
-    if counters[STRUCK] >= STRIKES or 2.0 * counters[STRUCK] > counters[SEEN]:
+    counters[STRUCK] = min(counters[STRUCK], MOST_STRIKES)
+    restless = counters[STRUCK] >= STRIKES or 2.0 * counters[STRUCK] > counters[SEEN]
+    if restless and counters[VERDICT] == EXPLAINED:
         counters[VERDICT] = SURPRISING
     _show(tracker, own, row, chosen != NONE, trial.belief)
     row[len(row) - 1] = IGNORED if chosen == NONE else trial.told[0, 0]

@@ -27,8 +27,8 @@ from evolve.seeds import RandomStream
 from evolve.shapes import Array
 
 GENERATIONS, OFFSPRING = 8, 2
-STEPS, RANDOM_STEPS = 185_000, 14_000  # of the env: in all, and for the first generation
-LONG = 250, 1_000  # between these, a time limit raises both in proportion
+PLAYED, AT_RANDOM = 0.925, 0.07  # of `env_steps`: in all, since episodes run over, and at first
+LONG = 250, 1_000  # between these, a time limit raises `env_steps` in proportion
 TUNING_STEPS = 3_000_000  # if the dynamics fall short
 HEAT = 0.25  # the share of the validation episodes that choose between the offspring
 SLOWING = 0.7  # Adam's rates fall as 1 / (1 + SLOWING · generation)
@@ -41,6 +41,7 @@ WORTHWHILE = 0.1  # of the returns' σ: a smaller gain is none
 
 class DynamicsSettings(CmaSettings):
     probe: float = Field(0.3, ge=0, le=1)  # of half an action's range
+    env_steps: int = Field(200_000, ge=10_000, le=2_000_000)  # to train and validate on
     lifetime: float = Field(1.0, gt=0, le=100)  # scales the batches in a generation
 
 
@@ -59,7 +60,8 @@ class DynamicsMethod(Method):
         super().__init__(problem, settings)
         self._cma = Cma(problem, settings)
         stretch = float(np.clip(problem.time_limit, *LONG) / LONG[0])
-        self._steps, self._random_steps = stretch * STEPS, round(stretch * RANDOM_STEPS)
+        steps = stretch * settings.env_steps
+        self._steps, self._random_steps = round(PLAYED * steps), round(AT_RANDOM * steps)
 
     def start(self, rng: Rng) -> State:
         if obstacle := _obstacle(self.problem):

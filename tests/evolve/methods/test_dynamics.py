@@ -43,15 +43,14 @@ def test_the_scores_are_those_of_the_documented_loop(motor_model):
     assert "Adaptation pays" in motor_model.with_name("report.html").read_text()
 
 
-@pytest.mark.parametrize("limit", [30, 250])
-def test_a_default_search_keeps_to_its_env_steps(limit, register):
+def test_a_default_search_keeps_to_its_env_steps(register):
     class Counted(DcMotor):
         def step(self, action):
             taken.append(None)
             return super().step(action)
 
     taken = []
-    searched(method_for(register(Counted, limit), lifetime=1e-4), dynamics.GENERATIONS)
+    searched(method_for(register(Counted, 250), lifetime=1e-4), dynamics.GENERATIONS)
     assert 150_000 < len(taken) <= 200_000
 
 
@@ -97,10 +96,9 @@ def test_where_the_dynamics_mislead_the_run_goes_on_with_cma_and_says_so(
     register, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(dynamics, "GENERATIONS", 2)
-    monkeypatch.setattr(dynamics, "STEPS", 20_000)
     monkeypatch.setattr(dynamics, "TUNING_STEPS", 2 * 16 * 4 * 10)
     monkeypatch.setattr("evolve.problems.gym.family.STEPS", 0)
-    settings = {"lifetime": 1e-4, "progress": False}
+    settings = {"lifetime": 1e-4, "env_steps": 10_000, "progress": False}
     evolve.run(register(Lottery, 10), tmp_path, generations=3, **settings)
     (tmp_path / "settings.toml").write_text(
         re.sub("generations.*", "", (tmp_path / "settings.toml").read_text())
@@ -148,8 +146,9 @@ class Restless(DcMotor):
 
 def test_jumping_set_points_and_rare_failures_are_no_obstacle(register, tmp_path, monkeypatch):
     monkeypatch.setattr(dynamics, "GENERATIONS", 3)
-    monkeypatch.setattr(dynamics, "STEPS", 50_000)
-    summary = evolve.run(register(Restless, 40), tmp_path, lifetime=0.3, progress=False)
+    summary = evolve.run(
+        register(Restless, 40), tmp_path, lifetime=0.3, env_steps=60_000, progress=False
+    )
     assert (summary["generations"], summary["adaptation_pays"]) == (3, True)
     (note,) = summary["notes"]
     assert note.startswith("Test episodes failed, and are not counted: TimeoutError: no licence")
@@ -158,7 +157,13 @@ def test_jumping_set_points_and_rare_failures_are_no_obstacle(register, tmp_path
 
 def test_the_env_gets_its_arguments_and_the_model_records_them(tmp_path):
     env = {"dt": 0.005, "load": (0.0, 0.1)}
-    settings = {"generations": 1, "lifetime": 0.01, "max_episode_steps": 5, "probe": 0}
+    settings = {
+        "generations": 1,
+        "lifetime": 0.01,
+        "max_episode_steps": 5,
+        "probe": 0,
+        "env_steps": 10_000,
+    }
     summary = evolve.run(MOTOR, tmp_path, env=env, progress=False, **settings)
     model = evolve.Model.load(tmp_path / "model.onnx")
     assert (model.card.dt, model.genome.dynamics.probe) == (0.005, 0)

@@ -13,7 +13,7 @@ SINUSOID = {"problem": "sinusoid", "members": 20}
 MOTOR = {"problem": "gym:examples.dc_motor:DcMotor-v0", "max_episode_steps": 10}
 SMALL = {
     "plastic": {**SINUSOID, "lifetime": 0.05, "generations": 40},
-    "dynamics": {**MOTOR, "lifetime": 0.02, "generations": 4},
+    "dynamics": {**MOTOR, "lifetime": 0.02, "env_steps": 10_000, "generations": 4},
     "cma": {**SINUSOID, "generations": 120},
     "genetic": {**SINUSOID, "generations": 80, "weight_limit": 0.5},
     "ensemble": {**SINUSOID, "generations": 60},

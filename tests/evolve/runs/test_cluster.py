@@ -63,6 +63,7 @@ def test_workers_need_not_have_the_users_env(address, tmp_path):
     (tmp_path / "mine.py").write_text(MINE)
     for place in ("--workers=1", f"--scheduler={address}"):
         command = [sys.executable, "-m", "evolve", "run", "gym:mine:Mine-v0", "--generations=2"]
+        command.append("--method=cma")  # whose jobs play the env
         subprocess.run([*command, place, f"--out={place[2]}"], cwd=tmp_path, check=True)
     assert (tmp_path / "s/model.onnx").read_bytes() == (tmp_path / "w/model.onnx").read_bytes()
 
